@@ -20,10 +20,13 @@ PENSTOCK_GPU_LOGS=$(realpath -m "${PENSTOCK_GPU_LOGS:-$(mktemp -d)}")
 export PENSTOCK_GPU_LOGS
 mkdir -p "$PENSTOCK_GPU_LOGS"
 
+# Seconds, for the steps that need more than 150.
+declare -A limits=([soak]=200 [perf]=600)
+
 step() {
   local log=$PENSTOCK_GPU_LOGS/$1.log status=0
   # SIGQUIT makes a Go program that hangs print its stacks.
-  timeout -s QUIT -k 5 150 bash "ci/gpu/$1.sh" "${flags[@]}" >"$log" 2>&1 &
+  timeout -s QUIT -k 5 "${limits[$1]:-150}" bash "ci/gpu/$1.sh" "${flags[@]}" >"$log" 2>&1 &
   wait $! || status=$?
   grep -E '^ *--- FAIL|^panic:|^fatal error:' "$log" | head -n 15
   grep -vE '^ *(=== |--- PASS)' "$log" | tail -n 25 | cut -c -240
