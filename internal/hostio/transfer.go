@@ -3,7 +3,6 @@ package hostio
 import (
 	"errors"
 	"io"
-	"sync"
 	"syscall"
 	"time"
 
@@ -27,7 +26,7 @@ type Transfer struct {
 	Tally route.Tally
 
 	step       step
-	bounce     *[]byte
+	bounce     bounce
 	mustBounce bool // the kernel cannot do DMA to Buf
 	stalls     int  // steps in a row that moved nothing
 }
@@ -42,13 +41,10 @@ type step struct {
 }
 
 const (
-	bounceBytes = 1 << 20
 	// Up to this size, one read and a copy beat separate reads of the unaligned ends.
 	wholeBounceBytes = 256 << 10
 	maxStalls        = 1000
 )
-
-var bouncePool = sync.Pool{New: func() any { b := hostmem.Aligned(bounceBytes); return &b }}
 
 func address(b []byte) int64 { return int64(hostmem.Address(b)) }
 
@@ -138,11 +134,8 @@ func (t *Transfer) goDirect(buf []byte) {
 }
 
 func (t *Transfer) bounceBuffer(n int64) []byte {
-	if t.bounce == nil {
-		t.bounce = bouncePool.Get().(*[]byte)
-	}
 	t.step.bounced = true
-	return (*t.bounce)[:n]
+	return t.bounce.take(n)
 }
 
 // enter takes the step through its file's turnstile.
@@ -184,9 +177,8 @@ func (t *Transfer) settle(n int, err error, by route.Path) {
 			t.Tally.Bytes[route.Buffered] += int64(n)
 		}
 	}
-	if t.bounce != nil && t.finished() {
-		bouncePool.Put(t.bounce)
-		t.bounce = nil
+	if t.finished() {
+		t.bounce.release()
 	}
 }
 
