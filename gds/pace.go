@@ -1,18 +1,19 @@
 package gds
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
 
 const (
-	// A measurement is this many reads for each reader, after one each has been discarded.
-	readsPerSample = 3
-	// The slower width is tried again after this many measurements of the faster.
-	samplesPerRetry = 24
+	// A measurement is at least this many reads, after one for each reader has been discarded.
+	readsPerSample = 16
+	// The slower width is tried again when the faster has run this many times as long as that would lose.
+	patience = 100
 )
 
-// A pace chooses how many workers read from the disk at once: all, or a quarter. Storage that is far
+// A pace chooses how many workers read from the disk at once: all, or two. Storage that is far
 // away or striped needs all of them. A virtual disk is often a copy by the host's CPU, which is faster
 // into fewer buffers. Only measuring tells them apart.
 type pace struct {
@@ -20,9 +21,11 @@ type pace struct {
 	freed   sync.Cond
 	widths  [2]int
 	rates   [2]float64 // bytes a second at each width; 0 until measured
+	spans   [2]float64 // seconds that the last measurement of each took
 	using   int        // index of the width in force
+	faster  int        // index of the one that last measured faster
+	since   float64    // seconds of measurements since the slower was tried
 	readers int
-	streak  int // measurements at this width in a row
 
 	reads int // of the measurement in progress, the discarded ones too
 	bytes int64
@@ -30,7 +33,7 @@ type pace struct {
 }
 
 func newPace(workers int) *pace {
-	p := &pace{widths: [2]int{workers, min(max(workers/4, 2), workers)}}
+	p := &pace{widths: [2]int{workers, min(2, workers)}}
 	p.freed.L = &p.mu
 	return p
 }
@@ -72,22 +75,33 @@ func (p *pace) stay(bytes int64, took time.Duration) bool {
 	if p.reads++; p.reads > width {
 		p.bytes, p.busy = p.bytes+bytes, p.busy+took
 	}
-	if p.reads >= width+max(readsPerSample*width, 16) {
+	if p.reads >= width+max(width, readsPerSample) {
 		// Completions come in bursts, so a clock would mislead. Each reader is always in a read, though.
-		p.choose(float64(width) * float64(p.bytes) / p.busy.Seconds())
+		seconds := p.busy.Seconds() / float64(width)
+		p.choose(float64(p.bytes)/seconds, seconds*float64(p.reads)/float64(p.reads-width))
 	}
 	return true
 }
 
-func (p *pace) choose(rate float64) {
+// choose takes a measurement of the width in force, which took span seconds, and picks the next width.
+func (p *pace) choose(rate, span float64) {
 	p.restart()
-	if p.streak++; p.streak > 1 {
-		rate = (3*p.rates[p.using] + rate) / 4
+	p.spans[p.using] = span
+	next, slower := p.faster, 1-p.faster
+	if p.using == slower {
+		if p.rates[slower], p.since = rate, 0; rate > p.rates[p.faster] {
+			p.faster, next = slower, slower
+		}
+	} else {
+		rate = (3*cmp.Or(p.rates[p.faster], rate) + rate) / 4
+		p.rates[p.faster] = rate
+		loss := p.spans[slower] * (1 - p.rates[slower]/rate)
+		if p.since += span; p.since > patience*loss {
+			next = slower
+		}
 	}
-	p.rates[p.using] = rate
-	other := 1 - p.using
-	if p.rates[other] == 0 || p.rates[other] > rate || p.streak >= samplesPerRetry {
-		p.using, p.streak = other, 0
+	if next != p.using {
+		p.using = next
 		p.freed.Broadcast()
 	}
 }

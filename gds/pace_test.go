@@ -1,39 +1,53 @@
 package gds
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 )
 
-// simulate runs reads of 4 MiB on a disk whose rate depends on the readers, and returns the share of
-// them that had 16 readers.
-func simulate(p *pace, bytesPerSecond func(readers int) float64) float64 {
-	const reads, size = 4000, 4 << 20
-	wide := 0
-	for range reads {
+// A disk gives its rate, in bytes a second, for a number of readers.
+type disk func(readers int) float64
+
+// simulate reads size bytes, and returns their rate as a share of the best that either width would give.
+// The disk's speed wanders by a tenth either way.
+func simulate(p *pace, d disk, size int64, dice *rand.Rand) float64 {
+	const read = 4 << 20
+	var seconds, luck float64
+	for i := range size / read {
 		for p.readers < p.widths[p.using] {
 			p.join()
 		}
-		if p.readers == 16 {
-			wide++
+		if i%16 == 0 {
+			luck = 0.9 + 0.2*dice.Float64()
 		}
-		p.stay(size, time.Duration(float64(p.readers)*size/bytesPerSecond(p.readers)*float64(time.Second)))
+		turn := read / (luck * d(p.readers))
+		seconds += turn
+		p.stay(read, time.Duration(float64(p.readers)*turn*float64(time.Second)))
 	}
-	return float64(wide) / reads
+	return float64(size) / seconds / max(d(2), d(16))
 }
 
 func TestPaceFollowsTheDisk(t *testing.T) {
-	p := newPace(16)
 	remote := func(readers int) float64 { return float64(readers) * 5e8 }
-	virtual := func(readers int) float64 { return 3.6e9 - float64(readers)*3e7 }
-	if share := simulate(p, remote); share < 0.9 {
-		t.Errorf("storage that scales had all readers for %.2f of the time", share)
+	virtual := func(readers int) float64 { return 2.7e9 - float64(readers)*4e7 }
+	steps := []struct {
+		name    string
+		disk    disk
+		size    int64
+		atLeast float64
+	}{
+		{"a new handle on a disk that is faster with few", virtual, 4 << 30, 0.93},
+		{"more of that disk", virtual, 64 << 30, 0.975},
+		{"then storage that scales", remote, 256 << 30, 0.96},
+		{"and the first disk again", virtual, 64 << 30, 0.94},
 	}
-	simulate(p, virtual)
-	if share := simulate(p, virtual); share > 0.15 {
-		t.Errorf("a disk that is faster with few had all readers for %.2f of the time", share)
-	}
-	if share := simulate(p, remote); share < 0.8 {
-		t.Errorf("back on storage that scales, all readers read for %.2f of the time", share)
+	for seed := range uint64(20) {
+		p, dice := newPace(16), rand.New(rand.NewPCG(seed, 0))
+		for _, s := range steps {
+			if share := simulate(p, s.disk, s.size, dice); share < s.atLeast {
+				t.Errorf("seed %d, %s: %.3f of the best rate, want %v", seed, s.name, share, s.atLeast)
+			}
+		}
 	}
 }
