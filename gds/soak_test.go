@@ -39,22 +39,18 @@ func TestSoak(t *testing.T) {
 		t.Run(mode.String(), func(t *testing.T) {
 			end := time.Now().Add(total / time.Duration(len(modes)))
 			useMode(t, mode)
-			// It keeps the context, whose end would hide a leak, and cuFile if the mode opens it.
-			keeper := handle(t, Config{Mode: mode})
+			keeper := handle(t, Config{Mode: ModeStaged}) // the end of the context would hide a leak
 			region := 300*kib + 77
 			if cudadouble.RealGPU() {
 				region = 5*mib + 77
 			}
 			s := &soak{mode: mode, region: region, file: model.NewFile(t, soakGoroutines*region)}
-			if cudadouble.RealGPU() { // the driver and cuFile keep what they make on first use
-				s.round(t, time.Until(end)/16)
-				s.round(t, time.Until(end)/16)
+			if cudadouble.RealGPU() { // the driver keeps what it makes on first use
+				s.until(t, time.Now().Add(time.Until(end)/8))
 			}
 			held, used := testkit.Held(t), gpuMemory(t, keeper)
 			t.Logf("before: %+v, GPU memory %s", held, used)
-			for more := true; more; more = time.Now().Before(end) {
-				s.round(t, min(time.Until(end), longestRound))
-			}
+			s.until(t, end)
 			heldAfter, usedAfter := testkit.HoldsNoMore(t, held), gpuMemory(t, keeper)
 			t.Logf("after:  %+v, GPU memory %s", heldAfter, usedAfter)
 			t.Logf("%d handles, %d requests, %d of them stopped by a cancel, %d MiB", s.rounds, s.jobs.Load(), s.cancelled.Load(), s.moved/mib)
@@ -74,6 +70,17 @@ type soak struct {
 	rounds          uint64
 	moved           int64
 	jobs, cancelled atomic.Int64
+}
+
+// until runs two rounds or more, with cuFile open throughout if the mode opens it. It is closed at the end,
+// because its pool of GPU memory grows with the busiest moment so far, and is only given back then.
+func (s *soak) until(t *testing.T, end time.Time) {
+	opener := handle(t, Config{Mode: s.mode})
+	s.round(t, min(time.Until(end)/2, longestRound))
+	for more := true; more; more = time.Now().Before(end) {
+		s.round(t, min(time.Until(end), longestRound))
+	}
+	check(t, opener.Close())
 }
 
 // round is the life of one handle. Every other one has so little staging that requests wait for it.
