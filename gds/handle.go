@@ -23,7 +23,8 @@ type Handle struct {
 	engines   *hostio.Engines
 	queue     *track.Queue[[]Range]
 	cuFile    *session
-	link      link
+	toDevice  *link
+	toHost    *link
 	pace      *pace
 	streams   streamSide
 	errs      []error // from each worker's end
@@ -60,6 +61,7 @@ func newHandle(cfg Config) (h *Handle, err error) {
 	h.ledger = track.NewLedger("gds", io.MaxPending)
 	h.ledger.Counters.Logger = io.Logger
 	h.pace = newPace(io.Parallelism)
+	h.toDevice, h.toHost = newLink(h.device, cuda.ToDevice, io.Parallelism), newLink(h.device, cuda.ToHost, 1)
 	h.errs = make([]error, io.Parallelism)
 	h.queue = track.NewQueue[[]Range](io.Parallelism, int64(h.slotBytes), func(id int) { h.errs[id] = newWorker(h).run() })
 	return h, nil
@@ -155,7 +157,8 @@ func (h *Handle) Close() error {
 		h.using.Lock()
 		defer h.using.Unlock()
 		h.queue.Close()
-		err := errors.Join(errors.Join(h.errs...), h.link.close(h.device), h.streams.close(), h.engines.Close(), h.cuFile.close(), h.device.Release())
+		err := errors.Join(errors.Join(h.errs...), h.toDevice.close(), h.toHost.close(), h.streams.close(),
+			h.engines.Close(), h.cuFile.close(), h.device.Release())
 		if err != nil {
 			return fmt.Errorf("gds: close: %w", err)
 		}

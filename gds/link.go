@@ -6,34 +6,116 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/track"
 )
 
-// A link is the two streams, one for each direction, on which all of a handle's workers copy. The GPU
-// loses time in each switch between streams, and has one link whatever their number.
+// A link is the stream on which all of a handle's workers copy in one direction. The GPU loses time in
+// each switch between streams, and has one link whatever their number.
 type link struct {
+	device     *gpu.Device
+	dir        cuda.Direction
+	convoySize int
+
 	mu      sync.Mutex
-	streams [2]cuda.Stream // by direction; made at first use
+	stream  cuda.Stream // made at first use
+	forming *convoy     // not queued yet
+	spare   []*convoy
 }
 
-func (l *link) stream(device *gpu.Device, dir cuda.Direction) (cuda.Stream, error) {
+// A convoy is the copies of a few staging buffers, queued in one call and followed by one event, because
+// the link stands idle for some microseconds after each call. All are for one request, which a failure fails.
+type convoy struct {
+	req     *track.Request
+	copies  []cuda.Copy
+	members int // those that have joined, and not yet returned from await
+	landed  cuda.Event
+	err     error // of queueing it
+}
+
+func newLink(device *gpu.Device, dir cuda.Direction, workers int) *link {
+	// A convoy has to fill in less time than a worker takes over its other buffer.
+	return &link{device: device, dir: dir, convoySize: min(max(workers/3, 1), 4)}
+}
+
+// join adds copies to a convoy, which the caller must await. They may not start until it does.
+func (l *link) join(req *track.Request, copies []cuda.Copy) (*convoy, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.streams[dir] == 0 {
-		s, err := device.NewStream()
-		if err != nil {
-			return 0, err
-		}
-		l.streams[dir] = s
+	if l.forming != nil && l.forming.req != req {
+		l.send()
 	}
-	return l.streams[dir], nil
+	if l.forming == nil {
+		if err := l.form(req); err != nil {
+			return nil, err
+		}
+	}
+	c := l.forming
+	c.copies = append(c.copies, copies...)
+	if c.members++; c.members == l.convoySize {
+		l.send()
+	}
+	return c, nil
+}
+
+func (l *link) form(req *track.Request) error {
+	if l.stream == 0 {
+		s, err := l.device.NewStream()
+		if err != nil {
+			return err
+		}
+		l.stream = s
+	}
+	if len(l.spare) == 0 {
+		// Not a blocking event: the interrupt after each copy costs a seventh of the link's speed.
+		landed, err := l.device.NewEvent(false)
+		if err != nil {
+			return err
+		}
+		l.spare = append(l.spare, &convoy{landed: landed})
+	}
+	last := len(l.spare) - 1
+	l.forming, l.spare = l.spare[last], l.spare[:last]
+	l.forming.req = req
+	return nil
+}
+
+func (l *link) send() {
+	c := l.forming
+	l.forming, c.err = nil, l.device.Enqueue(l.dir, c.copies, l.stream, c.landed)
+}
+
+// await returns when no copy of c is running, even after a failure.
+func (l *link) await(c *convoy) error {
+	l.mu.Lock()
+	if l.forming == c {
+		l.send()
+	}
+	l.mu.Unlock()
+
+	err := c.err
+	if err == nil {
+		err = l.device.SyncEvent(c.landed)
+	}
+	if err != nil {
+		l.device.Quiesce(l.stream)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.members--; c.members == 0 {
+		*c = convoy{copies: c.copies[:0], landed: c.landed}
+		l.spare = append(l.spare, c)
+	}
+	return err
 }
 
 // close runs when the workers have ended.
-func (l *link) close(device *gpu.Device) (err error) {
-	for _, s := range l.streams {
-		if s != 0 {
-			err = errors.Join(err, device.DestroyStream(s))
-		}
+func (l *link) close() (err error) {
+	for _, c := range l.spare {
+		err = errors.Join(err, l.device.DestroyEvent(c.landed))
+	}
+	if l.stream != 0 {
+		err = errors.Join(err, l.device.DestroyStream(l.stream))
 	}
 	return err
 }

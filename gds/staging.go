@@ -21,8 +21,7 @@ type stager struct {
 }
 
 type slot struct {
-	stream cuda.Stream // of the latest copies
-	copied cuda.Event
+	convoy *convoy
 	req    *track.Request // set, and held, while the copies of a read are in flight
 	parts  []part
 }
@@ -32,19 +31,9 @@ func (s *stager) init(h *Handle) {
 	s.files.init(&h.cfg.IO, h.engines)
 }
 
-func (s *stager) prepare(sl *slot, dir cuda.Direction) (err error) {
-	device := s.h.device
-	if sl.stream, err = s.h.link.stream(device, dir); err != nil {
-		return err
-	}
-	if sl.copied == 0 {
-		// Not a blocking event: the interrupt after each copy costs a seventh of the link's speed.
-		if sl.copied, err = device.NewEvent(false); err != nil {
-			return err
-		}
-	}
+func (s *stager) pin() (err error) {
 	if s.memory == nil {
-		s.memory, err = device.Pin(slotsPerWorker*s.h.slotBytes, &s.h.ledger.Counters.Pinned)
+		s.memory, err = s.h.device.Pin(slotsPerWorker*s.h.slotBytes, &s.h.ledger.Counters.Pinned)
 	}
 	return err
 }
@@ -55,12 +44,9 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	if s.idle() {
 		s.turn = 0
 	}
-	sl, dir := &s.slots[s.turn], cuda.ToDevice
-	if req.Write {
-		dir = cuda.ToHost
-	}
-	s.settle(sl, nil)
-	if err := s.prepare(sl, dir); err != nil {
+	sl := &s.slots[s.turn]
+	s.settle(sl)
+	if err := s.pin(); err != nil {
 		record(req, parts, err, t)
 		return
 	}
@@ -70,15 +56,20 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	}
 	layOut(parts, len(staging))
 	if req.Write {
-		record(req, parts, s.write(sl, parts, staging, t), t)
+		record(req, parts, s.write(req, parts, staging, t), t)
 		return
 	}
 	s.files.move(false, parts, staging, t)
 	s.copies = appendCopies(s.copies[:0], parts, staging)
+	c, err := s.h.toDevice.join(req, s.copies)
+	if err != nil {
+		record(req, parts, err, t)
+		return
+	}
 	req.Hold()
-	sl.req, sl.parts = req, append(sl.parts, parts...)
-	if err := s.h.device.Enqueue(dir, s.copies, sl.stream, sl.copied); err != nil || double {
-		s.settle(sl, err)
+	sl.req, sl.convoy, sl.parts = req, c, append(sl.parts, parts...)
+	if double {
+		s.settle(sl)
 	} else {
 		s.turn = (s.turn + 1) % len(s.slots)
 	}
@@ -86,27 +77,20 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 
 // write does not overlap its two halves. The link is some twenty times as fast as a write, and the
 // other workers keep the disk busy meanwhile.
-func (s *stager) write(sl *slot, parts []part, staging []byte, t *route.Tally) error {
+func (s *stager) write(req *track.Request, parts []part, staging []byte, t *route.Tally) error {
 	for i := range parts {
 		parts[i].n = parts[i].Len
 	}
 	s.copies = appendCopies(s.copies[:0], parts, staging)
-	if err := s.await(sl, s.h.device.Enqueue(cuda.ToHost, s.copies, sl.stream, sl.copied)); err != nil {
+	c, err := s.h.toHost.join(req, s.copies)
+	if err == nil {
+		err = s.h.toHost.await(c)
+	}
+	if err != nil {
 		return err
 	}
 	s.files.move(true, parts, staging, t)
 	return nil
-}
-
-// await returns when no copy is using sl. queued is the outcome of queueing them.
-func (s *stager) await(sl *slot, queued error) (err error) {
-	if err = queued; err == nil {
-		err = s.h.device.SyncEvent(sl.copied)
-	}
-	if err != nil {
-		s.h.device.Quiesce(sl.stream)
-	}
-	return err
 }
 
 // record enters the outcome of staged parts, or err for all of them.
@@ -122,15 +106,15 @@ func record(req *track.Request, parts []part, err error, t *route.Tally) {
 }
 
 // settle ends the read in sl, if there is one.
-func (s *stager) settle(sl *slot, queued error) {
+func (s *stager) settle(sl *slot) {
 	req := sl.req
 	if req == nil {
 		return
 	}
 	var t route.Tally
-	record(req, sl.parts, s.await(sl, queued), &t)
+	record(req, sl.parts, s.h.toDevice.await(sl.convoy), &t)
 	clear(sl.parts)
-	sl.req, sl.parts = nil, sl.parts[:0]
+	*sl = slot{parts: sl.parts[:0]}
 	req.Release(&t)
 }
 
@@ -139,7 +123,7 @@ func (s *stager) idle() bool { return s.slots[0].req == nil && s.slots[1].req ==
 // drain waits for every copy.
 func (s *stager) drain() {
 	for i := range s.slots {
-		s.settle(&s.slots[(s.turn+i)%len(s.slots)], nil)
+		s.settle(&s.slots[(s.turn+i)%len(s.slots)])
 	}
 }
 
@@ -150,7 +134,7 @@ const patientBytes = 64 << 20
 func (s *stager) drainOthers(next *track.Request) {
 	for i := range s.slots {
 		if sl := &s.slots[i]; sl.req != nil && sl.req != next && sl.req.Bytes < patientBytes {
-			s.settle(sl, nil)
+			s.settle(sl)
 		}
 	}
 }
@@ -159,11 +143,6 @@ func (s *stager) close() error {
 	err := s.files.lane.Close()
 	if s.memory != nil {
 		err = errors.Join(err, s.memory.Free())
-	}
-	for _, sl := range &s.slots {
-		if sl.copied != 0 {
-			err = errors.Join(err, s.h.device.DestroyEvent(sl.copied))
-		}
 	}
 	return err
 }
