@@ -16,6 +16,7 @@ type link struct {
 	dir        cuda.Direction
 	convoySize int
 
+	// Copies are not queued under this: with every P busy, the return from a driver call can take 10 ms.
 	mu      sync.Mutex
 	stream  cuda.Stream // made at first use
 	forming *convoy     // not queued yet
@@ -29,6 +30,7 @@ type convoy struct {
 	copies  []cuda.Copy
 	members int // those that have joined, and not yet returned from await
 	landed  cuda.Event
+	queued  sync.WaitGroup
 	err     error // of queueing it
 }
 
@@ -40,19 +42,22 @@ func newLink(device *gpu.Device, dir cuda.Direction, workers int) *link {
 // join adds copies to a convoy, which the caller must await. They may not start until it does.
 func (l *link) join(req *track.Request, copies []cuda.Copy) (*convoy, error) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.forming != nil && l.forming.req != req {
-		l.send()
+	for l.forming != nil && l.forming.req != req {
+		l.unlockAndSend()
+		l.mu.Lock()
 	}
 	if l.forming == nil {
 		if err := l.form(req); err != nil {
+			l.mu.Unlock()
 			return nil, err
 		}
 	}
 	c := l.forming
 	c.copies = append(c.copies, copies...)
 	if c.members++; c.members == l.convoySize {
-		l.send()
+		l.unlockAndSend()
+	} else {
+		l.mu.Unlock()
 	}
 	return c, nil
 }
@@ -76,22 +81,26 @@ func (l *link) form(req *track.Request) error {
 	last := len(l.spare) - 1
 	l.forming, l.spare = l.spare[last], l.spare[:last]
 	l.forming.req = req
+	l.forming.queued.Add(1)
 	return nil
 }
 
-func (l *link) send() {
+func (l *link) unlockAndSend() {
 	c := l.forming
-	l.forming, c.err = nil, l.device.Enqueue(l.dir, c.copies, l.stream, c.landed)
+	l.forming = nil
+	l.mu.Unlock()
+	c.err = l.device.Enqueue(l.dir, c.copies, l.stream, c.landed)
+	c.queued.Done()
 }
 
 // await returns when no copy of c is running, even after a failure.
 func (l *link) await(c *convoy) error {
-	l.mu.Lock()
-	if l.forming == c {
-		l.send()
+	if l.mu.Lock(); l.forming == c {
+		l.unlockAndSend()
+	} else {
+		l.mu.Unlock()
 	}
-	l.mu.Unlock()
-
+	c.queued.Wait()
 	err := c.err
 	if err == nil {
 		err = l.device.SyncEvent(c.landed)
@@ -103,7 +112,7 @@ func (l *link) await(c *convoy) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.members--; c.members == 0 {
-		*c = convoy{copies: c.copies[:0], landed: c.landed}
+		c.req, c.copies, c.err = nil, c.copies[:0], nil
 		l.spare = append(l.spare, c)
 	}
 	return err
