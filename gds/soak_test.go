@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/model"
@@ -39,18 +40,23 @@ func TestSoak(t *testing.T) {
 		t.Run(mode.String(), func(t *testing.T) {
 			end := time.Now().Add(total / time.Duration(len(modes)))
 			useMode(t, mode)
-			keeper := handle(t, Config{Mode: ModeStaged}) // the end of the context would hide a leak
+			// It keeps the context, whose end would hide a leak, and cuFile if the mode opens it.
+			keeper := handle(t, Config{Mode: mode})
 			region := 300*kib + 77
 			if cudadouble.RealGPU() {
 				region = 5*mib + 77
 			}
 			s := &soak{mode: mode, region: region, file: model.NewFile(t, soakGoroutines*region)}
-			if cudadouble.RealGPU() { // the driver keeps what it makes on first use
-				s.until(t, time.Now().Add(time.Until(end)/8))
+			if cudadouble.RealGPU() {
+				// The driver and cuFile keep what their busiest moment needed, so that moment comes first.
+				s.round(t, Config{Mode: mode, IO: aio.Config{Parallelism: 2 * keeper.Config().IO.Parallelism}}, 2*soakStreams, time.Until(end)/8)
+				s.round(t, s.next(), soakStreams, time.Until(end)/16)
 			}
 			held, used := testkit.Held(t), gpuMemory(t, keeper)
 			t.Logf("before: %+v, GPU memory %s", held, used)
-			s.until(t, end)
+			for more := true; more; more = time.Now().Before(end) {
+				s.round(t, s.next(), soakStreams, min(time.Until(end), longestRound))
+			}
 			heldAfter, usedAfter := testkit.HoldsNoMore(t, held), gpuMemory(t, keeper)
 			t.Logf("after:  %+v, GPU memory %s", heldAfter, usedAfter)
 			t.Logf("%d handles, %d requests, %d of them stopped by a cancel, %d MiB", s.rounds, s.jobs.Load(), s.cancelled.Load(), s.moved/mib)
@@ -72,27 +78,22 @@ type soak struct {
 	jobs, cancelled atomic.Int64
 }
 
-// until runs two rounds or more, with cuFile open throughout if the mode opens it. It is closed at the end,
-// because its pool of GPU memory grows with the busiest moment so far, and is only given back then.
-func (s *soak) until(t *testing.T, end time.Time) {
-	opener := handle(t, Config{Mode: s.mode})
-	s.round(t, min(time.Until(end)/2, longestRound))
-	for more := true; more; more = time.Now().Before(end) {
-		s.round(t, min(time.Until(end), longestRound))
+// next gives every other round so little staging that requests wait for it.
+func (s *soak) next() Config {
+	if s.rounds%2 == 0 {
+		return Config{Mode: s.mode}
 	}
-	check(t, opener.Close())
+	cfg := small(s.mode)
+	cfg.StagingBytes = 8 * mib
+	return cfg
 }
 
-// round is the life of one handle. Every other one has so little staging that requests wait for it.
-func (s *soak) round(t *testing.T, length time.Duration) {
-	cfg := Config{Mode: s.mode}
-	if s.rounds++; s.rounds%2 == 1 {
-		cfg = small(s.mode)
-		cfg.StagingBytes = 8 * mib
-	}
+// round is the life of one handle.
+func (s *soak) round(t *testing.T, cfg Config, streamCount int, length time.Duration) {
+	s.rounds++
 	h := handle(t, cfg)
 	f := open(t, h, s.file.Name)
-	var streams [soakStreams]*Stream
+	streams := make([]*Stream, streamCount)
 	for i := range streams {
 		streams[i] = newStream(t, h)
 	}
@@ -104,7 +105,7 @@ func (s *soak) round(t *testing.T, length time.Duration) {
 			if err != nil {
 				return err
 			}
-			dice, move := model.Dice(rand.New(rand.NewPCG(s.rounds, uint64(i))).IntN), mover(f, streams[i%soakStreams], b)
+			dice, move := model.Dice(rand.New(rand.NewPCG(s.rounds, uint64(i))).IntN), mover(f, streams[i%streamCount], b)
 			for n := 0; err == nil && failed.Err() == nil && (n < 4 || time.Now().Before(end)); n++ {
 				var stopped int
 				stopped, err = s.file.Run(dice.Job(everyWay, i*s.region, (i+1)*s.region), move)
