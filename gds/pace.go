@@ -11,6 +11,17 @@ const (
 	readsPerSample = 16
 	// The slower width is tried again when the faster has run this many times as long as that would lose.
 	patience = 100
+	// Few readers reach their speed only after some hundreds of MiB. So unless they are far behind, their
+	// trial has several measurements, they win a near tie, and they are then left alone for a while.
+	farBehind, maxTries, favour, settledSeconds = 0.75, 6, 1.03, 3
+)
+
+// A width is a number of readers that a pace chooses between.
+type width int
+
+const (
+	all width = iota
+	few
 )
 
 // A pace chooses how many workers read from the disk at once: all, or two. Storage that is far
@@ -19,12 +30,13 @@ const (
 type pace struct {
 	mu      sync.Mutex
 	freed   sync.Cond
-	widths  [2]int
+	widths  [2]int     // readers
 	rates   [2]float64 // bytes a second at each width; 0 until measured
-	spans   [2]float64 // seconds that the last measurement of each took
-	using   int        // index of the width in force
-	faster  int        // index of the one that last measured faster
-	since   float64    // seconds of measurements since the slower was tried
+	spans   [2]float64 // seconds that the last trial of each took
+	using   width
+	faster  width   // using is on trial if it is the other
+	tries   int     // measurements of that trial
+	since   float64 // seconds of measurements since the slower was tried
 	readers int
 
 	reads int // of the measurement in progress, the discarded ones too
@@ -50,12 +62,18 @@ func (p *pace) join() {
 }
 
 // leave gives up a place because there is no more to read from the disk, which spoils the measurement.
+// It ends a trial too, which would otherwise last for as long as the work comes in short bursts.
 func (p *pace) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.readers--
 	p.restart()
-	p.freed.Signal()
+	if p.using == p.faster {
+		p.freed.Signal()
+	} else {
+		p.using = p.faster
+		p.freed.Broadcast()
+	}
 }
 
 func (p *pace) restart() { p.reads, p.bytes, p.busy = 0, 0, 0 }
@@ -64,21 +82,21 @@ func (p *pace) restart() { p.reads, p.bytes, p.busy = 0, 0, 0 }
 func (p *pace) stay(bytes int64, took time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	width := p.widths[p.using]
-	if p.readers > width {
+	limit := p.widths[p.using]
+	if p.readers > limit {
 		p.readers--
 		return false
 	}
-	if p.readers < width {
+	if p.readers < limit {
 		return true
 	}
-	if p.reads++; p.reads > width {
+	if p.reads++; p.reads > limit {
 		p.bytes, p.busy = p.bytes+bytes, p.busy+took
 	}
-	if p.reads >= width+max(width, readsPerSample) {
+	if p.reads >= limit+max(limit, readsPerSample) {
 		// Completions come in bursts, so a clock would mislead. Each reader is always in a read, though.
-		seconds := p.busy.Seconds() / float64(width)
-		p.choose(float64(p.bytes)/seconds, seconds*float64(p.reads)/float64(p.reads-width))
+		seconds := p.busy.Seconds() / float64(limit)
+		p.choose(float64(p.bytes)/seconds, seconds*float64(p.reads)/float64(p.reads-limit))
 	}
 	return true
 }
@@ -86,22 +104,36 @@ func (p *pace) stay(bytes int64, took time.Duration) bool {
 // choose takes a measurement of the width in force, which took span seconds, and picks the next width.
 func (p *pace) choose(rate, span float64) {
 	p.restart()
-	p.spans[p.using] = span
-	next, slower := p.faster, 1-p.faster
-	if p.using == slower {
-		if p.rates[slower], p.since = rate, 0; rate > p.rates[p.faster] {
-			p.faster, next = slower, slower
-		}
+	if p.using == few {
+		rate *= favour
+	}
+	if p.using != p.faster {
+		p.judgeTrial(rate, span)
 	} else {
 		rate = (3*cmp.Or(p.rates[p.faster], rate) + rate) / 4
 		p.rates[p.faster] = rate
+		slower := 1 - p.faster
 		loss := p.spans[slower] * (1 - p.rates[slower]/rate)
-		if p.since += span; p.since > patience*loss {
-			next = slower
+		p.since += span
+		settling := p.using == few && p.since < settledSeconds && rate > farBehind*p.rates[all]
+		if p.since > patience*loss && !settling {
+			p.using, p.spans[slower], p.tries = slower, 0, 0
 		}
 	}
-	if next != p.using {
-		p.using = next
+	if p.readers < p.widths[p.using] {
 		p.freed.Broadcast()
+	}
+}
+
+func (p *pace) judgeTrial(rate, span float64) {
+	p.rates[p.using], p.since = rate, 0
+	p.spans[p.using] += span
+	p.tries++
+	switch best := p.rates[p.faster]; {
+	case rate > best:
+		p.faster = p.using
+		p.spans[1-p.using] = cmp.Or(p.spans[1-p.using], span)
+	case p.using == all || rate < farBehind*best || p.tries == maxTries:
+		p.using = p.faster
 	}
 }
