@@ -69,7 +69,8 @@ func (r *rig) uncached(ctx context.Context) (result, error) {
 	r.stopPython() // pages that it has mapped cannot be evicted
 	ours := &loading{rig: r, model: r.large, prepare: func(context.Context) error { return r.large.Evict() }}
 	method := fmt.Sprintf("%s, evicted before each load, beside plain threads reading the same file", r.large)
-	res, err := r.compare(ctx, method, ours.run, 0.95, "O_DIRECT", measure.DirectRead(r.large.File).Run)
-	res.Method += fmt.Sprintf(". Route: %s", ours.route)
+	disk := measure.DirectRead(r.large.File)
+	res, err := r.compare(ctx, method, ours.run, 0.95, "O_DIRECT", disk.Run)
+	res.Method += fmt.Sprintf(" (%s). Route: %s", disk.Shape(), ours.route)
 	return res, err
 }

@@ -14,14 +14,18 @@ var (
 	diskShapes  = []Shape{{16, 4 << 20}, {64, 1 << 20}, {8, 1 << 20}}
 )
 
-// directAlignment suits every device that O_DIRECT works on.
-const directAlignment = 64 << 10
+const (
+	// directAlignment suits every device that O_DIRECT works on.
+	directAlignment = 64 << 10
+	// Each shape is tried this many times, unless that much time has passed.
+	choiceRounds, choiceTime = 3, 5 * time.Second
+)
 
 // A Ceiling measures what plain threads get out of the machine, with nothing done to the bytes.
 // Its first Run tries several shapes, so treat that as a warm-up. Later ones use the fastest.
 type Ceiling struct {
 	size       int64
-	trialBytes int64 // how much each shape moves in the first run
+	trialBytes int64 // how much one try of a shape moves
 	shapes     []Shape
 	scratch    []byte
 	pass       func(ctx context.Context, shape Shape, start, end int64) (time.Duration, error)
@@ -111,17 +115,24 @@ func (c *Ceiling) chooseShape(ctx context.Context) (Rate, error) {
 	if c.trialBytes <= 0 {
 		return 0, fmt.Errorf("too small to measure: direct I/O needs at least %d bytes", len(c.shapes)*directAlignment)
 	}
-	best, fastest := c.shapes[0], Rate(0)
-	for i, shape := range c.shapes {
-		start := int64(i) * c.trialBytes % c.size
-		elapsed, err := c.pass(ctx, shape, start, start+c.trialBytes)
-		if err != nil {
-			return 0, err
-		}
-		if rate := RateOf(c.trialBytes, elapsed); rate > fastest {
-			best, fastest = shape, rate
+	// A disk's speed wanders by more than its shapes differ, so one try of each may crown the wrong one.
+	rates, began := make([]Samples, len(c.shapes)), time.Now()
+	for round := 0; round < choiceRounds && (round == 0 || time.Since(began) < choiceTime); round++ {
+		for i, shape := range c.shapes {
+			start := int64((i+round)%len(c.shapes)) * c.trialBytes % c.size
+			elapsed, err := c.pass(ctx, shape, start, start+c.trialBytes)
+			if err != nil {
+				return 0, err
+			}
+			rates[i] = append(rates[i], RateOf(c.trialBytes, elapsed))
 		}
 	}
-	c.shapes = []Shape{best}
-	return fastest, nil
+	best := 0
+	for i := range rates {
+		if rates[i].Median() > rates[best].Median() {
+			best = i
+		}
+	}
+	c.shapes = []Shape{c.shapes[best]}
+	return rates[best].Median(), nil
 }
