@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/penstock-go/penstock/internal/commit"
 )
 
 var method = []string{
@@ -84,15 +86,7 @@ func (rep report) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, append(data, '\n'))
-}
-
-// replaceFile leaves the old content if the process is killed half way.
-func replaceFile(path string, data []byte) error {
-	if err := os.WriteFile(path+".part", data, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(path+".part", path)
+	return commit.WriteFile(path, append(data, '\n'))
 }
 
 // load merges reports. A later group replaces an earlier one whole, unless it never ran.
