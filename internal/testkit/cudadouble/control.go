@@ -54,9 +54,6 @@ func FailNthOf(function string, n int, code cuda.Result) {
 	control("arm", words[:]...)
 }
 
-// Fired reports whether the latest fault has happened.
-func Fired() bool { return control("has_fired") != 0 }
-
 // Disarm withdraws the latest fault, and reports whether it had happened.
 func Disarm() (fired bool) { return control("disarm") != 0 }
 

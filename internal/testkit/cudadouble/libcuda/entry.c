@@ -89,8 +89,6 @@ CONTROL(disarm) {
 	return fired;
 }
 
-CONTROL(has_fired) { return fired; }
-
 CONTROL(set_broken) {
 	if (words[0] < 0 || words[0] >= MAX_DEVICES)
 		return -1;
