@@ -27,4 +27,4 @@ require (
 	golang.org/x/tools v0.26.0 // indirect
 )
 
-tool github.com/penstock-go/penstock/internal/tasks/mage
+tool github.com/penstock-go/penstock/internal/tool/tasks/mage

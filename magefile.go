@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/penstock-go/penstock/internal/tasks"
+	"github.com/penstock-go/penstock/internal/tool/tasks"
 )
 
 // Check reports which ops are compatible, built and usable here, and what to do about each that is not.

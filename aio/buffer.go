@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Buffer is Go memory that is aligned for direct I/O on any disk. It outlives its handle.

@@ -3,8 +3,8 @@ package aio
 import (
 	"log/slog"
 
-	"github.com/penstock-go/penstock/internal/engine"
-	"github.com/penstock-go/penstock/internal/hostio"
+	"github.com/penstock-go/penstock/internal/core/engine"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // Config holds a handle's settings. A zero field takes its tuned default.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/penstock-go/penstock/internal/dsconfig"
+	"github.com/penstock-go/penstock/internal/core/dsconfig"
 )
 
 // ParseConfig reads DeepSpeed's "aio" block, which "penstock tune" prints too. data is {"aio": {...}}, the

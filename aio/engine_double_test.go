@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/engine"
-	"github.com/penstock-go/penstock/internal/hostio"
+	"github.com/penstock-go/penstock/internal/core/engine"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // A script stands in for the kernel's queues. Its operations run only when they are waited for, in a

@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A File is an open file of a [Handle].

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/core/engine"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/model"
 )

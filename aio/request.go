@@ -3,8 +3,8 @@ package aio
 import (
 	"context"
 
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Request is a transfer that has been started.

@@ -1,6 +1,6 @@
 package aio
 
-import "github.com/penstock-go/penstock/internal/route"
+import "github.com/penstock-go/penstock/internal/core/route"
 
 // A Route counts a request's bytes by the path that really carried them.
 type Route struct {

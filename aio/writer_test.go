@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/core/engine"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 

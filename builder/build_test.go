@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/builder"
-	"github.com/penstock-go/penstock/internal/probetest"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

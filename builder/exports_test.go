@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/builder"
-	"github.com/penstock-go/penstock/internal/probetest"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/builder"
-	"github.com/penstock-go/penstock/internal/probetest"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

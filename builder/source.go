@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/penstock-go/penstock/internal/native"
+	"github.com/penstock-go/penstock/builder/internal/native"
 )
 
 // Sources are an op's own C, C++ and CUDA files. [Detect] compiles them into an archive that the plan links into the

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/penstock-go/penstock/internal/native"
+	"github.com/penstock-go/penstock/builder/internal/native"
 	"github.com/penstock-go/penstock/probe"
 )
 

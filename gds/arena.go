@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // maxLeases bounds the chunks that wait on streams, each of which holds a thread.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // A Buffer is a range of GPU memory. It outlives its handle, any handle on its device accepts it, and

@@ -2,8 +2,8 @@ package gds
 
 import (
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/pagecache"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/pagecache"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 var (

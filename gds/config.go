@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // Config holds a handle's settings. A zero field takes its tuned default.

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // copyStepBytes is how much a started copy moves before it looks at its context again.

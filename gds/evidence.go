@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 const trialBytes = 1 << 20

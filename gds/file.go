@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A File is an open file of a [Handle].

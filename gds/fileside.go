@@ -2,8 +2,8 @@ package gds
 
 import (
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 // A fileSide moves parts between their files and a staging buffer. It makes no CUDA call.

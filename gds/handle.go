@@ -9,9 +9,9 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Handle moves data between files and the memory of one GPU. Make one with [New].

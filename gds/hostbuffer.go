@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // A HostBuffer is Go memory that CUDA has pinned. It copies to and from the GPU at the speed of the

@@ -2,7 +2,7 @@ package gds
 
 import (
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // follows reports whether p starts in its file where prev ends.

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A link is the stream on which all of a handle's workers copy in one direction. The GPU loses time in

@@ -7,9 +7,9 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
-	"github.com/penstock-go/penstock/internal/track"
 )
 
 // crowd has the workers that full convoys need, whatever the machine.

@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/engine"
+	"github.com/penstock-go/penstock/internal/core/engine"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"

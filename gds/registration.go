@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 // A registration is what cuFile makes of one file.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/route"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Request is a transfer that has been started. Its methods are those of [aio.Request].

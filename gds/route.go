@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 // A Path is a way between a file and the GPU.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/route"
-	"github.com/penstock-go/penstock/internal/sysinfo"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/sysinfo"
 )
 
 // host is the machine whose kernel is asked about DMA. Tests replace it.

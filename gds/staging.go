@@ -4,9 +4,9 @@ import (
 	"errors"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/route"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A stager is one worker's share of the staged pipeline: two pinned buffers. It reads into one while

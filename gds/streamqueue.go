@@ -9,8 +9,8 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/route"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // maxStreamCallBytes keeps one of cuFile's stream calls below what a single read or write can move.

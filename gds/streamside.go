@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/route"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/route"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A staged transfer puts its copies on the caller's own stream, between gates:

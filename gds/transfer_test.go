@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/measure"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // Each shape is a file offset, a length, and an offset into the GPU buffer.

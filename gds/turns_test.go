@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/engine"
-	"github.com/penstock-go/penstock/internal/hostio"
+	"github.com/penstock-go/penstock/internal/core/engine"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )

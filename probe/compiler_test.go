@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/penstock-go/penstock/internal/probetest"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/penstock-go/penstock/internal/child"
+	"github.com/penstock-go/penstock/internal/base/child"
 )
 
 // A Package is what pkg-config knows of a library.

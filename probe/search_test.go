@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/probetest"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

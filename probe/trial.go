@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-go/penstock/internal/child"
+	"github.com/penstock-go/penstock/internal/base/child"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/penstock-go/penstock/builder"
 	"github.com/penstock-go/penstock/builder/jit"
-	"github.com/penstock-go/penstock/internal/probetest"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/probe"
 )
 

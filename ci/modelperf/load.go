@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // A loading is the trial of loading one model with a new handle.

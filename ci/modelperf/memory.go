@@ -16,7 +16,7 @@ import (
 	"github.com/penstock-go/penstock/ci/internal/program"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // childVariable names a sparse model, and makes this program the process whose memory is measured.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 type verdict string

@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-go/penstock/ci/internal/program"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 //go:embed peer.py

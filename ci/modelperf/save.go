@@ -10,7 +10,7 @@ import (
 
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // saveTrial warms up on a few tensors, as a whole save takes seconds.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // windowBytes is large enough that the cost of starting a copy does not show.

@@ -9,8 +9,8 @@ import (
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // A cuFileReader is libcufile with nothing of package gds around it.

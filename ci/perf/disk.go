@@ -9,7 +9,7 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/ci/internal/procfile"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 func planUncached(ctx context.Context, p *plan) error {

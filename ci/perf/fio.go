@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/ci/internal/program"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // The tunable gives fio's buffers huge pages, as ours have. On a virtual disk that can double its speed.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/penstock-go/penstock/ci/internal/program"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 var (

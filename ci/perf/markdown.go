@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/core/commit"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/core/commit"
 )
 
 var method = []string{

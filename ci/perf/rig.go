@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // A rig is what the groups share. Each part is made when a group first needs it.

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/ci/internal/program"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 //go:embed torch_gds.py

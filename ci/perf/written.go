@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 const writtenPattern measure.Pattern = 3

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/internal/bench"
+	"github.com/penstock-go/penstock/internal/tool/bench"
 )
 
 var benchCommand = command{

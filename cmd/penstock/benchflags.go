@@ -10,10 +10,10 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/bench"
-	"github.com/penstock-go/penstock/internal/dsconfig"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/dsconfig"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/tool/bench"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/bench"
-	"github.com/penstock-go/penstock/internal/dsconfig"
-	"github.com/penstock-go/penstock/internal/hostio"
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/core/dsconfig"
+	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/tool/bench"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // A benchReport is what bench prints. Its JSON fields are a promise to scripts.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/penstock-go/penstock/builder"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 var checkCommand = command{

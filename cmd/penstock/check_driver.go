@@ -7,9 +7,9 @@ import (
 	"io"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/machine"
-	"github.com/penstock-go/penstock/internal/nvml"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/tool/machine"
+	"github.com/penstock-go/penstock/internal/tool/nvml"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // describeDriver asks the CUDA driver and NVML, and creates no context. Why CUDA fails is for its op to say.

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/machine"
-	"github.com/penstock-go/penstock/internal/nvml"
-	"github.com/penstock-go/penstock/internal/probetest"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
+	"github.com/penstock-go/penstock/internal/tool/machine"
+	"github.com/penstock-go/penstock/internal/tool/nvml"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // nvmlSource is one GPU in a virtual machine, where several questions get 3, "not supported", after a stray write.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // tryRead reads the start of a file as a program with the default settings would if it were not cached: to GPU 0, or

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/probetest"
-	"github.com/penstock-go/penstock/internal/report"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // checkOps runs `penstock check --json` in dir, and makes sure of what every report promises.

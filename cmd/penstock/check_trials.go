@@ -10,7 +10,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // trialBytes is a multiple of every alignment, so that all of a transfer takes the path being tried.

@@ -14,7 +14,7 @@ import (
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/csrc/kaio"
 	"github.com/penstock-go/penstock/csrc/uring"
-	"github.com/penstock-go/penstock/internal/report"
+	"github.com/penstock-go/penstock/internal/tool/report"
 )
 
 // tryCommand is the child that `check` starts for each op, so that a vendor library cannot take the report down.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/internal/dsconfig"
+	"github.com/penstock-go/penstock/internal/core/dsconfig"
 )
 
 // acceptHyphens lets --io-size stand for --io_size, which is how DeepSpeed spells it.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 var loadCommand = command{

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/penstock-go/penstock/internal/measure"
+	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 // A loadReport is what load prints. Its JSON fields are a promise to scripts.

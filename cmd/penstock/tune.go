@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/bench"
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/tune"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/tool/bench"
+	"github.com/penstock-go/penstock/internal/tool/tune"
 )
 
 var tuneCommand = command{

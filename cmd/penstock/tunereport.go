@@ -6,10 +6,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/penstock-go/penstock/internal/bench"
-	"github.com/penstock-go/penstock/internal/dsconfig"
-	"github.com/penstock-go/penstock/internal/measure"
-	"github.com/penstock-go/penstock/internal/tune"
+	"github.com/penstock-go/penstock/internal/core/dsconfig"
+	"github.com/penstock-go/penstock/internal/tool/bench"
+	"github.com/penstock-go/penstock/internal/tool/measure"
+	"github.com/penstock-go/penstock/internal/tool/tune"
 )
 
 // A tuneReport is what tune prints. Its JSON fields are a promise to scripts.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // statusTurn is how long Status keeps Cancel waiting.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // NoDevice makes [Open] give a driver for host memory only, for which Penstock makes no CUDA context.

@@ -5,8 +5,8 @@ import (
 	"runtime"
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // A lease is memory as cuFile addresses it, which stays valid until end.

@@ -2,7 +2,7 @@ package cufile
 
 import (
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // A Version is a release of libcufile or nvidia-fs.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/cufile"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"

@@ -6,8 +6,8 @@ import (
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/gpu"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // Memory is one end of a transfer, all of which is moved. Make it with [Device] or [Host].

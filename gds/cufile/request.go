@@ -5,7 +5,7 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // A Request is a transfer on a stream. It is in flight until Done is closed.

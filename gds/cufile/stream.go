@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-go/penstock/csrc/cuda"
 	raw "github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // StreamFlags are promises about a stream's transfers, which let cuFile do more as it queues them.

@@ -11,8 +11,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/penstock-go/penstock/internal/commit"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // Shards have names of their own for each save, so that no save writes over a file that an index lists.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 

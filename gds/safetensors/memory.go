@@ -7,7 +7,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/hostmem"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 var errNoHandle = fmt.Errorf("the handle is nil: %w", fs.ErrInvalid)

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/hostmem"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // readers is the number of jobs in flight.

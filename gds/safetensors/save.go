@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/commit"
-	"github.com/penstock-go/penstock/internal/gpu"
+	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 )
 
 // SaveOptions refines a save.

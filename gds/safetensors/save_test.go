@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/commit"
+	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 

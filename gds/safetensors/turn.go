@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/track"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // Without these, a slow save could land on top of a later one, or be overwritten in its snapshot.

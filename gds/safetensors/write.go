@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/penstock-go/penstock/internal/commit"
-	"github.com/penstock-go/penstock/internal/hostio"
+	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // A writer commits the files of one save.

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/engine"
-	"github.com/penstock-go/penstock/internal/hostio"
+	"github.com/penstock-go/penstock/internal/core/engine"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // KernelFault makes a call at any seam of package hostio fail with errno, for the length of the test.

@@ -1,0 +1,273 @@
+package track
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/penstock-go/penstock/internal/core/route"
+)
+
+// An Extent is one range of a request, and its outcome.
+type Extent struct {
+	File     *File // nil in a copy between memories, or if Refuse was called
+	Off, Len int64
+
+	stopped atomic.Bool // no more of it need be issued
+	n       int64       // when err is set, the bytes before the first failure
+	err     error
+}
+
+// Refuse fails an extent before its request begins.
+func (e *Extent) Refuse(err error) {
+	if e.err == nil {
+		e.err = err
+		e.stopped.Store(true)
+	}
+}
+
+// Stopped reports whether the extent has been refused or has failed.
+func (e *Extent) Stopped() bool { return e.stopped.Load() }
+
+// A Result has the fields of aio.Result, and converts to it.
+type Result struct {
+	N   int64
+	Err error
+}
+
+// Spec describes a request to Begin.
+type Spec struct {
+	Write     bool
+	Blocking  bool    // the caller waits at once, so the handle's Wait neither counts nor reports it
+	Copy      bool    // between memories: there are no files
+	Successor *Ledger // if set, takes the request when this ledger is closed
+	Extents   []Extent
+	Finally   func() // runs when nothing touches the buffers any more, before the request is done
+}
+
+// A Request is done when its last hold is released. Begin gives the first hold to its caller.
+type Request struct {
+	Write   bool
+	Extents []Extent
+	Context context.Context
+	Bytes   int64 // in the extents that were not refused
+
+	ledger   *Ledger
+	files    []*File
+	finally  func()
+	blocking bool
+	copying  bool
+	holds    atomic.Int64
+	progress atomic.Int64
+	done     chan struct{}
+
+	collected atomic.Bool
+	admitted  bool
+	entry     *list.Element // these two under ledger.mu
+	failedIn  *failures
+
+	mu    sync.Mutex // guards tally and the extents' outcomes
+	tally route.Tally
+	n     int64
+	err   error
+}
+
+// Begin enters a request, waiting while the handle has its fill of them. An extent that cannot run,
+// for whatever reason, comes back stopped.
+func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
+	r := &Request{
+		Write: spec.Write, Extents: spec.Extents, Context: ctx,
+		ledger: l, finally: spec.Finally, blocking: spec.Blocking, copying: spec.Copy, done: make(chan struct{}),
+	}
+	r.holds.Store(1)
+	r.collected.Store(spec.Blocking)
+	refusal := l.admit(ctx)
+	r.admitted = refusal == nil
+
+	l.mu.Lock()
+	if next := spec.Successor; l.closed && next != nil {
+		l.mu.Unlock()
+		if r.admitted {
+			<-l.slots
+		}
+		spec.Successor = nil
+		return next.Begin(ctx, spec)
+	}
+	defer l.mu.Unlock()
+	if l.closed {
+		refusal = ErrHandleClosed
+	}
+	if refusal != nil && len(r.Extents) == 0 {
+		r.err = fmt.Errorf("%s: %s: %w", l.pkg, opName(r.Write), refusal)
+	}
+	for i := range r.Extents {
+		e := &r.Extents[i]
+		if refusal != nil {
+			e.Refuse(refusal)
+		} else if err := r.check(e); err != nil {
+			e.Refuse(err)
+		} else if !e.Stopped() {
+			r.Bytes += e.Len
+		}
+		if e.File != nil && (i == 0 || e.File != r.Extents[i-1].File) && !slices.Contains(r.files, e.File) {
+			r.files = append(r.files, e.File)
+		}
+	}
+	if refusal == nil {
+		r.entry = l.pending.PushBack(r)
+	}
+	return r
+}
+
+func (r *Request) check(e *Extent) error {
+	switch {
+	case r.copying:
+		return nil
+	case e.File == nil:
+		return fmt.Errorf("the range has no file: %w", fs.ErrInvalid)
+	case e.File.ledger != r.ledger:
+		return fmt.Errorf("the file belongs to another handle: %w", fs.ErrInvalid)
+	case e.File.closed.Load():
+		return fs.ErrClosed
+	}
+	return e.File.Check(r.Write, e.Off, e.Len)
+}
+
+// maxEnd leaves room to round the end of a transfer up without overflow.
+const maxEnd = math.MaxInt64 - 1<<31
+
+// Check reports what is wrong with a transfer of n bytes at off, if anything.
+func (f *File) Check(write bool, off, n int64) error {
+	switch {
+	case off < 0:
+		return fmt.Errorf("the offset is negative: %w", fs.ErrInvalid)
+	case off > maxEnd-n:
+		return fmt.Errorf("the range ends beyond the largest offset: %w", fs.ErrInvalid)
+	case write && !f.Writable:
+		return fmt.Errorf("the file is not open for writing: %w", syscall.EBADF)
+	case !write && !f.Readable:
+		return fmt.Errorf("the file is not open for reading: %w", syscall.EBADF)
+	}
+	return nil
+}
+
+// A Piece is the part of extent Index that starts Pos bytes into it.
+type Piece struct {
+	Index    int
+	Pos, Len int64
+}
+
+// Hold keeps the request from being done until a matching Release.
+func (r *Request) Hold() { r.holds.Add(1) }
+
+// Record notes that the first n bytes of p moved, and why the rest did not.
+func (r *Request) Record(p Piece, n int64, err error) {
+	r.progress.Add(n)
+	if err == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := &r.Extents[p.Index]
+	if at := p.Pos + n; e.err == nil || at < e.n {
+		e.n, e.err = at, err
+	}
+	e.stopped.Store(true)
+}
+
+// Release drops a hold, and adds t, which may be nil, to the request's route.
+func (r *Request) Release(t *route.Tally) {
+	if t != nil {
+		r.mu.Lock()
+		r.tally.Add(t)
+		r.mu.Unlock()
+	}
+	if r.holds.Add(-1) == 0 {
+		r.finish()
+	}
+}
+
+func (r *Request) finish() {
+	failed := r.err != nil
+	for i := range r.Extents {
+		e := &r.Extents[i]
+		switch {
+		case e.err == nil:
+			e.n = e.Len
+		case e.File != nil:
+			e.err = e.File.Failed(r.Write, e.Off+e.n, e.err)
+		case r.copying:
+			e.err = fmt.Errorf("%s: copy: %w", r.ledger.pkg, e.err)
+		default:
+			e.err = fmt.Errorf("%s: %s: range %d: %w", r.ledger.pkg, opName(r.Write), i, e.err)
+		}
+		r.n += e.n
+		// A real failure outranks an end of file, which callers often let pass.
+		if e.err != nil && !errors.Is(e.err, io.EOF) && !failed {
+			r.err, failed = e.err, true
+		} else if r.err == nil {
+			r.err = e.err
+		}
+	}
+	if r.finally != nil {
+		r.finally()
+		r.finally = nil
+	}
+	if !r.copying {
+		r.ledger.Counters.Count(r.Write, r.n, failed, &r.tally)
+	}
+	r.ledger.retire(r)
+}
+
+// Done is closed when the request is done.
+func (r *Request) Done() <-chan struct{} { return r.done }
+
+// Wait returns the sum of the extents' counts and the first of their errors, which it collects.
+func (r *Request) Wait() (int64, error) {
+	r.collected.Store(true)
+	<-r.done
+	if r.err != nil {
+		r.ledger.collect(r)
+	}
+	return r.n, r.err
+}
+
+// WaitAt is Wait for a ReadAt, whose callers compare the error with io.EOF itself.
+func (r *Request) WaitAt() (int64, error) {
+	n, err := r.Wait()
+	if errors.Is(err, io.EOF) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// Results waits for r, and returns the outcome of each extent.
+func Results[R ~struct {
+	N   int64
+	Err error
+}](r *Request) []R {
+	_, _ = r.Wait() // the error is among the results
+	all := make([]R, len(r.Extents))
+	for i := range all {
+		all[i] = R(Result{r.Extents[i].n, r.Extents[i].err})
+	}
+	return all
+}
+
+// Progress returns the bytes moved so far.
+func (r *Request) Progress() int64 { return r.progress.Load() }
+
+// Tally returns the route so far.
+func (r *Request) Tally() route.Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
+}
