@@ -28,7 +28,7 @@ conda() {
   echo "$*" >"$prefix/.specs"
 }
 
-debian binutils e2fsprogs fio g++ gcc git libc6-dev liburing-dev linux-libc-dev make mount openmpi-bin pkg-config \
+debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev liburing-dev linux-libc-dev make mount openmpi-bin pkg-config \
   python3 shellcheck util-linux zlib1g-dev
 mkdir -p "$prefixes"
 for version in 1.7 1.13 1.17; do
@@ -38,3 +38,9 @@ conda nvcc cuda-nvcc=13.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 go mod download
+
+apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+if [[ $(cat "$prefixes/apidiff/.specs" 2>/dev/null) != "$apidiff $(go env GOVERSION)" ]]; then
+  GOBIN=$prefixes/apidiff/bin go install "$apidiff"
+  echo "$apidiff $(go env GOVERSION)" >"$prefixes/apidiff/.specs"
+fi
