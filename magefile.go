@@ -44,7 +44,7 @@ func Compatibility(ctx context.Context,
 // Build compiles the compatible ops into bin/penstock and runs its self-test.
 func Build(ctx context.Context) error { return tasks.Build(ctx, os.Stdout) }
 
-// Test runs the tests, with the ops that are compatible here.
+// Test runs the tests. Those of the GPU code run on stand-ins for CUDA, so they need none.
 func Test(ctx context.Context) error { return tasks.GoTest(ctx, os.Stdout) }
 
 // Bench runs the benchmarks, with the ops that are compatible here.

@@ -159,7 +159,7 @@ func TestDirectIORefused(t *testing.T) {
 func TestRefusedEngine(t *testing.T) {
 	testkit.NeedDirectIO(t)
 	if len(engine.Preferred()) == 1 {
-		t.Skip("this build has only threads")
+		testkit.Lacks(t, testkit.KernelAIO, "this build has only threads")
 	}
 	refusal := errors.New("no queue for you")
 	replace(t, &hostio.OpenEngine, func(kind engine.Kind, depth int) (engine.Queue, error) {

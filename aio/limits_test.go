@@ -43,10 +43,9 @@ func TestFullFileSystem(t *testing.T) {
 			}
 			dir := testkit.SmallDisk(t, kind)
 			eachSetup(t, func(t *testing.T, cfg aio.Config) {
-				if kind == "tmpfs" && cfg.Cache == aio.CacheDirect {
-					t.Skip("tmpfs has no O_DIRECT before Linux 6.6")
-				}
 				overflows(t, cfg, dir, syscall.ENOSPC)
+			}, func(cfg aio.Config) bool {
+				return kind == "tmpfs" && cfg.Cache == aio.CacheDirect // not before Linux 6.6
 			})
 		})
 	}
@@ -165,7 +164,7 @@ func TestForbiddenEngine(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			if !slices.Contains(engine.Preferred(), c.engine) {
-				t.Skipf("this build has no %s", c.engine)
+				testkit.Lacks(t, engineFacilities[c.engine], "it is left out of this build")
 			}
 			if testkit.NeedDirectIO(t); !testkit.Confined(t) {
 				return

@@ -149,7 +149,7 @@ func TestBuffersSurviveTheCollector(t *testing.T) {
 
 func TestChunksAllocateNothing(t *testing.T) {
 	if testkit.Sanitized {
-		t.Skip("a sanitizer allocates for itself")
+		testkit.Lacks(t, testkit.Unsanitized, "a sanitizer allocates for itself")
 	}
 	eachSetup(t, func(t *testing.T, cfg aio.Config) {
 		const chunks = 256
@@ -169,7 +169,7 @@ func TestChunksAllocateNothing(t *testing.T) {
 // Memory that was never touched costs nothing to read, and blocks of zeros need not reach the disk.
 func TestOneWriteAbove4GiB(t *testing.T) {
 	if testkit.NeedDirectIO(t); testing.Short() {
-		t.Skip("it walks 4 GiB of addresses")
+		testkit.Lacks(t, testkit.Long, "it walks 4 GiB of addresses")
 	}
 	const size, block = 4<<30 + mib + 3, mib
 	data, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)

@@ -13,7 +13,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/csrc/kaio"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -29,14 +28,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func handle(t testing.TB, cfg aio.Config) *aio.Handle {
 	t.Helper()
 	h, err := aio.New(cfg)
-	if errors.Is(err, errors.ErrUnsupported) {
-		if cfg.Engine == aio.EngineKernelAIO && kaio.Built {
-			testkit.Lacks(t, testkit.KernelAIO, "%v", err)
-		}
-		if cfg.Engine == aio.EngineUring {
-			testkit.Lacks(t, testkit.Uring, "%v", err)
-		}
-		t.Skip(err)
+	if engine, native := engineFacilities[cfg.Engine]; native && errors.Is(err, errors.ErrUnsupported) {
+		testkit.Lacks(t, engine, "%v", err)
 	}
 	check(t, err)
 	t.Cleanup(func() {
@@ -47,15 +40,22 @@ func handle(t testing.TB, cfg aio.Config) *aio.Handle {
 	return h
 }
 
+var engineFacilities = map[aio.Engine]testkit.Facility{aio.EngineKernelAIO: testkit.KernelAIO, aio.EngineUring: testkit.Uring}
+
 var engines = []aio.Engine{aio.EngineAuto, aio.EngineThreads, aio.EngineKernelAIO, aio.EngineUring}
 
 // eachSetup runs test under every engine and cache mode, with blocks small enough to make many.
-func eachSetup(t *testing.T, test func(t *testing.T, cfg aio.Config)) {
+// It leaves out the setups that one of except matches.
+func eachSetup(t *testing.T, test func(t *testing.T, cfg aio.Config), except ...func(aio.Config) bool) {
 	for _, engine := range engines {
 		for _, cache := range []aio.CacheMode{aio.CacheAuto, aio.CacheDirect, aio.CacheBuffered} {
+			cfg := aio.Config{Engine: engine, Cache: cache, BlockSize: 384 * kib, QueueDepth: 3, Parallelism: 2}
+			if slices.ContainsFunc(except, func(matches func(aio.Config) bool) bool { return matches(cfg) }) {
+				continue
+			}
 			t.Run(engine.String()+"/"+cache.String(), func(t *testing.T) {
 				testkit.NeedDirectIO(t)
-				test(t, aio.Config{Engine: engine, Cache: cache, BlockSize: 384 * kib, QueueDepth: 3, Parallelism: 2})
+				test(t, cfg)
 			})
 		}
 	}

@@ -103,9 +103,6 @@ func (q interrupted) Push(op engine.Op) {
 func TestFileChangesDuringARead(t *testing.T) {
 	data := testkit.Random(3, 3*mib)
 	eachSetup(t, func(t *testing.T, cfg aio.Config) {
-		if cfg.Engine == aio.EngineAuto && cfg.Cache == aio.CacheBuffered {
-			t.Skip("it uses no queue, so there is no moment to choose")
-		}
 		const left = mib + 777
 		got, err := midRead(t, cfg, data, func(name string) {
 			if err := os.Truncate(name, left); err != nil {
@@ -126,6 +123,8 @@ func TestFileChangesDuringARead(t *testing.T) {
 		if _, err := os.Stat(other); !errors.Is(err, os.ErrNotExist) {
 			t.Errorf("the file was not replaced: %v", err)
 		}
+	}, func(cfg aio.Config) bool {
+		return cfg.Engine == aio.EngineAuto && cfg.Cache == aio.CacheBuffered // it uses no queue, so there is no moment to choose
 	})
 }
 

@@ -165,8 +165,11 @@ func TestRangesEachHaveAResult(t *testing.T) {
 }
 
 func TestOneTransferAbove4GiB(t *testing.T) {
-	if testing.Short() || testkit.Sanitized {
-		t.Skip("it needs 4 GiB of RAM, and several times that under a sanitizer")
+	if testing.Short() {
+		testkit.Lacks(t, testkit.Long, "it fills 4 GiB of RAM")
+	}
+	if testkit.Sanitized {
+		testkit.Lacks(t, testkit.Unsanitized, "a sanitizer would need several times its 4 GiB of RAM")
 	}
 	const size = 4<<30 + mib + 3
 	h := handle(t, aio.Config{Cache: aio.CacheAuto})

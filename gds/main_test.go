@@ -22,9 +22,6 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )
 
-// gpuCuFile is a real GPU whose libcufile accepts files in the temporary folder.
-const gpuCuFile testkit.Facility = "gpu-cufile"
-
 const (
 	kib = 1 << 10
 	mib = 1 << 20
@@ -50,14 +47,14 @@ func needGPU(t *testing.T) {
 	t.Helper()
 	switch {
 	case !cuda.Built:
-		t.Skip("this build has no cuda op")
+		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")
 	case cudadouble.RealGPU():
 		if _, err := cuda.Load(); err != nil {
 			testkit.Lacks(t, testkit.GPU, "%v", err)
 		}
 		return
 	case installErr != nil:
-		testkit.Lacks(t, testkit.CC, "%v", installErr)
+		cudadouble.Failed(t, installErr)
 	}
 	before := cudadouble.Live()
 	t.Cleanup(func() {
@@ -70,10 +67,18 @@ func needGPU(t *testing.T) {
 	})
 }
 
+func needRealGPU(t *testing.T) {
+	t.Helper()
+	if !cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.GPU, "this run is on the doubles")
+	}
+	needGPU(t)
+}
+
 func needDouble(t *testing.T) {
 	t.Helper()
 	if cudadouble.RealGPU() {
-		t.Skip("this test injects faults into the double")
+		testkit.Lacks(t, testkit.Doubles, "this run is on a real GPU")
 	}
 	needGPU(t)
 }
@@ -83,7 +88,7 @@ func useCuFileDouble(t *testing.T, p cufiledouble.Personality) {
 	t.Helper()
 	needDouble(t)
 	if !cufile.Built {
-		t.Skip("this build has no gds op")
+		testkit.Lacks(t, testkit.GDSOp, "it is left out of this build")
 	}
 	cufiledouble.Use(t, p)
 	root := t.TempDir()
@@ -112,7 +117,7 @@ func useMode(t *testing.T, mode Mode) Path {
 			check(t, h.Close())
 		}
 		if err != nil {
-			testkit.Lacks(t, gpuCuFile, "%v", err)
+			testkit.Lacks(t, testkit.GPUCuFile, "%v", err)
 		}
 		return PathCompat
 	case mode == ModeCuFile:

@@ -12,7 +12,6 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )
 
@@ -185,8 +184,9 @@ func TestRefusedRegistrationStillTransfers(t *testing.T) {
 
 // On a real machine without GPUDirect, whether or not cuFile accepts the disk.
 func TestRealHostWithoutDMA(t *testing.T) {
-	if !cudadouble.RealGPU() || host.DMASupport() == nil {
-		t.Skip("this needs a real GPU without GPUDirect")
+	needRealGPU(t)
+	if host.DMASupport() == nil {
+		testkit.Lacks(t, "no-dma", "this host has GPUDirect")
 	}
 	needGPU(t)
 	name, data := coldFile(t, 10)

@@ -31,7 +31,7 @@ const (
 
 func TestSoak(t *testing.T) {
 	if cudadouble.RealGPU() && os.Getenv(soakEnv) == "" {
-		t.Skip("on a real GPU this needs " + soakEnv)
+		testkit.Lacks(t, testkit.Long, "on a real GPU this needs %s", soakEnv)
 	}
 	total, err := time.ParseDuration(cmp.Or(os.Getenv(soakEnv), "1s"))
 	check(t, err)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -197,16 +196,14 @@ func TestStagingStaysUnderItsCap(t *testing.T) {
 }
 
 func TestTransferAbove4GiB(t *testing.T) {
-	if !cudadouble.RealGPU() {
-		t.Skip("the double would need 4 GiB of RAM and a minute; package aio covers the arithmetic")
-	}
+	needRealGPU(t) // the double would need 4 GiB of RAM and a minute; package aio covers the arithmetic
 	const size = 4<<30 + 5*mib + 3
 	for _, mode := range []Mode{ModeStaged, ModeCuFile} {
+		if mode == ModeStaged && testkit.Required(testkit.GPUCuFile) {
+			continue // the run on the host as it comes covers it
+		}
 		t.Run(mode.String(), func(t *testing.T) {
 			path := useMode(t, mode)
-			if mode == ModeStaged && testkit.Required(gpuCuFile) {
-				t.Skip("the run on the host as it comes covers this")
-			}
 			h := handle(t, Config{Mode: mode})
 			mirror, err := h.AllocHost(size)
 			check(t, err)

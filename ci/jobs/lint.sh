@@ -3,3 +3,9 @@
 set -euo pipefail
 
 "$PENSTOCK_TEST_PREFIXES/lint/bin/golangci-lint" run -c ci/golangci.yml --build-tags mage,uring ./...
+
+# The linter cannot see into test scripts.
+if grep -rnE --include='*.txtar' '^(\[[^]]*\] *)*(skip|stop)\b' .; then
+  echo "a script skips with 'lacks FACILITY WHY', so that PENSTOCK_REQUIRE can forbid it" >&2
+  exit 1
+fi

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/internal/tool/machine"
 	"github.com/penstock-go/penstock/internal/tool/nvml"
@@ -41,7 +42,7 @@ GIVE(nvmlDeviceGetMaxPcieLinkWidth, 16)
 
 func TestCheckThroughNVML(t *testing.T) {
 	if !nvml.Built {
-		t.Skip("NVML is left out of this build")
+		testkit.Lacks(t, "nvml", "it is left out of this build")
 	}
 	dir := t.TempDir()
 	probetest.Library(t, dir+"/libnvidia-ml.so.1", nvmlSource)

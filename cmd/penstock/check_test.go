@@ -59,7 +59,7 @@ func TestCheckWithNoCompilerAndNoDriver(t *testing.T) {
 
 func TestCheckOutlivesADriverThatAborts(t *testing.T) {
 	if !cuda.Built {
-		t.Skip("the cuda op is left out of this build")
+		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")
 	}
 	dir := t.TempDir()
 	probetest.Library(t, dir+"/libcuda.so.1", "#include <stdlib.h>\n__attribute__((constructor)) static void start(void) { abort(); }")

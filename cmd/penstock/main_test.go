@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -28,10 +29,19 @@ func runScripts(t *testing.T, folder string, variables ...string) {
 		Dir: filepath.Join("testdata", folder),
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(env.Vars, variables...)
+			env.Values[scriptTest{}] = env.T()
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"mkfile": mkfile, "mkmodel": mkmodel, "status": wantStatus},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"lacks": lacks, "mkfile": mkfile, "mkmodel": mkmodel, "status": wantStatus},
 	})
+}
+
+// scriptTest is the key under which a script keeps its test.
+type scriptTest struct{}
+
+// lacks FACILITY WHY is [testkit.Lacks], which scripts use in the place of skip.
+func lacks(ts *testscript.TestScript, _ bool, args []string) {
+	testkit.Lacks(ts.Value(scriptTest{}).(testing.TB), testkit.Facility(args[0]), "%s", args[1])
 }
 
 // mkfile NAME SIZE writes a file of its own data, and sets the variable sum_NAME to its SHA-256.

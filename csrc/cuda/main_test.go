@@ -56,7 +56,7 @@ func loadDriver(t *testing.T) cuda.Driver {
 func needDouble(t *testing.T) {
 	t.Helper()
 	if cudadouble.RealGPU() {
-		t.Skip("needs the double")
+		testkit.Lacks(t, testkit.Doubles, "this run is on a real GPU")
 	}
 }
 

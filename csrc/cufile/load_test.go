@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/realcufile"
 )
 
@@ -39,7 +40,7 @@ func TestSearchOrder(t *testing.T) {
 		t.Setenv(pathEnv, "")
 		l, err := Load(func() []string { return []string{junk} })
 		if err == nil {
-			t.Skipf("the loader finds %s by itself", l.Path())
+			testkit.Lacks(t, "bare-loader", "the loader finds %s by itself", l.Path())
 		}
 		wantError(t, err, errors.ErrUnsupported, pathEnv)
 		must(t, os.WriteFile(junk, make([]byte, 4096), 0o600))

@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
@@ -110,12 +109,7 @@ func TestFallbackCounter(t *testing.T) {
 }
 
 func TestGPUCounters(t *testing.T) {
-	if !cuda.Built {
-		t.Skip("this build has no cuda op")
-	}
-	if err := cudadouble.Install(); err != nil {
-		testkit.Lacks(t, testkit.CC, "%v", err)
-	}
+	cudadouble.Need(t)
 	h, err := gds.New(gds.Config{Mode: gds.ModeStaged})
 	check(t, err)
 	defer h.Close()

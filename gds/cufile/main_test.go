@@ -45,10 +45,10 @@ func TestMain(m *testing.M) {
 func useDoubles(t *testing.T) {
 	t.Helper()
 	if cudadouble.RealGPU() {
-		t.Skip("this test needs the doubles")
+		testkit.Lacks(t, testkit.Doubles, "this run is on a real GPU")
 	}
 	if installErr != nil {
-		testkit.Lacks(t, testkit.CC, "%v", installErr)
+		cudadouble.Failed(t, installErr)
 	}
 	cufiledouble.Use(t, cufiledouble.CompatOnly)
 	held := cudadouble.Live()
@@ -128,7 +128,7 @@ func (r *rig) file(t *testing.T, data []byte) (*cufile.File, *os.File) {
 	atEnd(t, theirs.Close)
 	f, err := r.RegisterFile(theirs)
 	if err != nil && cudadouble.RealGPU() {
-		testkit.Lacks(t, "gpu-cufile", "%v", err)
+		testkit.Lacks(t, testkit.GPUCuFile, "%v", err)
 	}
 	check(t, err)
 	return f, theirs

@@ -27,7 +27,7 @@ const childEnv = "PENSTOCK_TEST_CHILD"
 // child prepares to run one test again, with its orders in the environment.
 func child(t *testing.T, test, orders string) *exec.Cmd {
 	if cudadouble.RealGPU() {
-		t.Skip("this test is slow and uses no GPU, so the run on the double covers it")
+		testkit.Lacks(t, testkit.Doubles, "this test is slow and uses no GPU, so the run on the double covers it")
 	}
 	self, err := os.Executable()
 	check(t, err)

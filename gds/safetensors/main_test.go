@@ -46,9 +46,9 @@ func gpuHandle(t *testing.T) *gds.Handle {
 	var err error
 	switch {
 	case !cuda.Built:
-		t.Skip("this build has no cuda op")
+		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")
 	case installErr != nil:
-		testkit.Lacks(t, testkit.CC, "%v", installErr)
+		cudadouble.Failed(t, installErr)
 	case !cudadouble.RealGPU():
 		held := cudadouble.Live()
 		t.Cleanup(func() {

@@ -46,7 +46,7 @@ func confined(t *testing.T, unshare uintptr) bool {
 	case unshare != 0 && os.IsPermission(err):
 		Lacks(t, Root, "%v", err)
 	case err == nil && strings.Contains(string(out), "--- SKIP: "+t.Name()+" "):
-		t.Skipf("%s", out)
+		t.Skipf("%s", out) //nolint:forbidigo // the child went through Lacks, with this environment
 	case err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" "):
 		t.Fatalf("the child: %v\n%.6000s", err, out)
 	}

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/testkit"
 )
 
 // The environment variables of the double, which it reads in cuInit.
@@ -33,8 +34,9 @@ var sources embed.FS
 
 var buildDouble = sync.OnceValues(func() (string, error) { return build("libcuda", "libcuda.so.1") })
 
-// RealGPU reports whether PENSTOCK_TEST_GPU=1 asks for the real driver in the place of the double.
-func RealGPU() bool { return os.Getenv("PENSTOCK_TEST_GPU") == "1" }
+// RealGPU reports whether the real driver takes the place of the double: PENSTOCK_TEST_GPU=1 asks for
+// it, and so does requiring a GPU.
+func RealGPU() bool { return os.Getenv("PENSTOCK_TEST_GPU") == "1" || testkit.Required(testkit.GPU) }
 
 // Install compiles the double if need be, and makes this process and its children load it. The error
 // matches [errors.ErrUnsupported] if there is no C compiler, or the build has no cuda op.

@@ -12,9 +12,14 @@ import (
 func Need(tb testing.TB) {
 	tb.Helper()
 	if !cuda.Built {
-		tb.Skip("this build has no cuda op")
+		testkit.Lacks(tb, testkit.CUDAOp, "it is left out of this build")
 	}
-	err := Install()
+	Failed(tb, Install())
+}
+
+// Failed ends the test if a double could not be installed: as a skip only for want of a C compiler.
+func Failed(tb testing.TB, err error) {
+	tb.Helper()
 	if errors.Is(err, errors.ErrUnsupported) {
 		testkit.Lacks(tb, testkit.CC, "%v", err)
 	}

@@ -1,7 +1,6 @@
 package cufiledouble
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
@@ -14,11 +13,7 @@ func Need(tb testing.TB) {
 	tb.Helper()
 	cudadouble.Need(tb)
 	if !cufile.Built {
-		tb.Skip("this build has no gds op")
+		testkit.Lacks(tb, testkit.GDSOp, "it is left out of this build")
 	}
-	err := Install()
-	if errors.Is(err, errors.ErrUnsupported) {
-		testkit.Lacks(tb, testkit.CC, "%v", err)
-	}
-	testkit.Check(tb, err)
+	cudadouble.Failed(tb, Install())
 }

@@ -33,9 +33,7 @@ func TestReadmeProgram(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", program, source).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	if err := cudadouble.Install(); err != nil {
-		t.Skipf("it compiles, but cannot be run: %v", err)
-	}
+	cudadouble.Need(t)
 	out, err := exec.Command(program, testkit.File(t, make([]byte, 12345))).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "12345 bytes at device address 0x") {
 		t.Errorf("%v\n%s", err, out)

@@ -91,7 +91,7 @@ func Run(t *testing.T, opts Options, body func(t *testing.T)) {
 	case err != nil:
 		t.Fatalf("child with cuFile %s: %v\n%s", opts.Version, errors.Join(err, ctx.Err()), out)
 	case strings.Contains(string(out), "--- SKIP: "+t.Name()+" "):
-		t.Skipf("the child skipped:\n%s", out)
+		t.Skipf("the child skipped:\n%s", out) //nolint:forbidigo // the child went through Lacks, with this environment
 	case !strings.Contains(string(out), "--- PASS: "+t.Name()+" "):
 		t.Fatalf("the child did not run the test:\n%s", out)
 	}

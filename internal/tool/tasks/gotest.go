@@ -11,9 +11,10 @@ import (
 	"github.com/penstock-go/penstock/builder"
 )
 
-// GoTest runs `go test` on every package, with the plan's tags and flags, and then args.
+// GoTest runs `go test` on every package, with the plan's tags and flags, and then args. The cuda and gds
+// ops are compiled in even without CUDA, since their tests run on the doubles.
 func GoTest(ctx context.Context, w io.Writer, args ...string) error {
-	plan := detect(ctx, builder.Ops())
+	plan := detect(ctx, builder.Ops(), "DS_SKIP_CUDA_CHECK=1")
 	if err := announce(w, plan); err != nil {
 		return err
 	}
