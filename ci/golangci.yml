@@ -8,13 +8,124 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - revive
     - unconvert
     - usetesting
   settings:
+    # The floors of docs/architecture.md, from the bottom up. Each lists what it may import of this module.
+    depguard:
+      rules:
+        testkit:
+          files: ["!$test", "!${base-path}/internal/testkit/**"]
+          deny: [{pkg: github.com/penstock-go/penstock/internal/testkit, desc: only tests import it}]
+        base:
+          list-mode: lax
+          files: ["${base-path}/internal/base/**", "!$test"]
+          deny: &module [{pkg: github.com/penstock-go/penstock, desc: imports run only downward}]
+          allow:
+            - github.com/penstock-go/penstock/internal/base/
+        csrc:
+          list-mode: lax
+          files: ["${base-path}/csrc/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/csrc/
+        probe:
+          list-mode: lax
+          files: ["${base-path}/probe/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/internal/base/
+        builder:
+          list-mode: lax
+          files: ["${base-path}/builder/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/builder
+            - github.com/penstock-go/penstock/csrc/dl$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/probe$
+        core:
+          list-mode: lax
+          files: ["${base-path}/internal/core/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/csrc/
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/probe$
+        aio:
+          list-mode: lax
+          files: ["${base-path}/aio/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+        gds:
+          list-mode: lax
+          files: ["${base-path}/gds/*.go", "${base-path}/gds/cufile/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/csrc/
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+        target:
+          list-mode: lax
+          files: ["${base-path}/internal/target/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+        weights:
+          list-mode: lax
+          files: ["${base-path}/internal/weights/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/target$
+        formats:
+          list-mode: lax
+          files: ["${base-path}/gds/safetensors/**", "${base-path}/gds/gguf/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/target$
+            - github.com/penstock-go/penstock/internal/weights$
+        checkpoint-and-remote:
+          list-mode: lax
+          files: ["${base-path}/gds/checkpoint/**", "${base-path}/remote/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/target$
+            - github.com/penstock-go/penstock/internal/weights$
+            - github.com/penstock-go/penstock/remote$
+        tool:
+          files: ["${base-path}/internal/tool/**"]
+          deny: [{pkg: github.com/penstock-go/penstock/ci, desc: imports run only downward}]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: '^testing\.(T|B|F|TB|common)\.Skip(f|Now)?$'
+          msg: skip with testkit.Lacks, so that PENSTOCK_REQUIRE can forbid it
     nolintlint:
       require-explanation: true
       require-specific: true
