@@ -64,10 +64,21 @@ func (h *Handle) start(ctx context.Context, spec track.Spec, ranges ...Range) *R
 	for i, r := range ranges {
 		e := &spec.Extents[i]
 		e.Off, e.Len = r.Off, int64(len(r.Buf))
-		if r.File != nil && r.File.host != nil {
-			e.File, hosts[i] = &r.File.host.File, hostio.Range{File: r.File.host, Buf: r.Buf}
-		}
+		hosts[i] = r.File.bind(e, r.Buf)
 	}
+	return h.push(ctx, spec, hosts)
+}
+
+// bind gives e its file, and returns its host side. Begin refuses an extent that gets none.
+func (f *File) bind(e *track.Extent, buf []byte) hostio.Range {
+	if f == nil || f.host == nil {
+		return hostio.Range{}
+	}
+	e.File = &f.host.File
+	return hostio.Range{File: f.host, Buf: buf}
+}
+
+func (h *Handle) push(ctx context.Context, spec track.Spec, hosts []hostio.Range) *Request {
 	req := h.ledger.Begin(ctx, spec)
 	h.pool.Push(req, hosts)
 	return &Request{req}

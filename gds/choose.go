@@ -9,6 +9,8 @@ import (
 var (
 	noteCached    = &route.Fallback{Reason: route.Cached, Detail: "the data is in the page cache, so it was not read from the disk again"}
 	noteBuffered  = &route.Fallback{Reason: route.Cached, Detail: "CacheBuffered asks for the page cache, which DMA bypasses"}
+	noteShared    = &route.Fallback{Reason: route.Cached, Detail: "ranks share these bytes through the page cache, which DMA bypasses"}
+	noteRows      = &route.Fallback{Reason: route.Unaligned, Detail: "narrow rows are gathered in staging memory"}
 	noteUnaligned = &route.Fallback{Reason: route.Unaligned, Detail: "the unaligned ends of a write are staged, and go through the page cache"}
 )
 
@@ -55,6 +57,10 @@ func avoidCuFile(p *part, write bool) *route.Fallback {
 		return h.cuFile.pointless
 	case h.cfg.IO.Cache == aio.CacheBuffered:
 		return noteBuffered
+	case p.shared && h.cfg.IO.Cache == aio.CacheAuto:
+		return noteShared
+	case p.spacing.Strided():
+		return noteRows
 	case !write && h.cfg.IO.Cache == aio.CacheAuto:
 		// Staging reads only the missing pages of a part that is partly cached.
 		if state, n := p.file.host.Cache.Run(p.off, p.Len); state == pagecache.Cached || n < p.Len {

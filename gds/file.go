@@ -25,23 +25,23 @@ func (f *File) Size() (int64, error) { return f.host.Size() }
 
 // ReadAt fills dst from offset off. At the end of the file it returns the true count and [io.EOF].
 func (f *File) ReadAt(dst *Buffer, off int64) (int64, error) {
-	return f.h.start(context.Background(), track.Spec{Blocking: true}, []Range{{f, dst, off}}).req.WaitAt()
+	return f.h.start(context.Background(), track.Spec{Blocking: true}, asRows(Range{f, dst, off})).req.WaitAt()
 }
 
 // WriteAt writes src at offset off.
 func (f *File) WriteAt(src *Buffer, off int64) (int64, error) {
-	return f.h.start(context.Background(), track.Spec{Write: true, Blocking: true}, []Range{{f, src, off}}).Wait()
+	return f.h.start(context.Background(), track.Spec{Write: true, Blocking: true}, asRows(Range{f, src, off})).Wait()
 }
 
 // StartRead starts to fill dst from offset off. It blocks only while the handle has MaxPending requests.
 // When ctx ends, the blocks that have not begun are dropped.
 func (f *File) StartRead(ctx context.Context, dst *Buffer, off int64) *Request {
-	return f.h.start(ctx, track.Spec{}, []Range{{f, dst, off}})
+	return f.h.start(ctx, track.Spec{}, asRows(Range{f, dst, off}))
 }
 
 // StartWrite starts to write src at offset off. It blocks and is cancelled as [File.StartRead] is.
 func (f *File) StartWrite(ctx context.Context, src *Buffer, off int64) *Request {
-	return f.h.start(ctx, track.Spec{Write: true}, []Range{{f, src, off}})
+	return f.h.start(ctx, track.Spec{Write: true}, asRows(Range{f, src, off}))
 }
 
 // Sync is [aio.File.Sync] for this file.

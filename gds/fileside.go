@@ -38,7 +38,8 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 		buf := staging[p.at : parts[last].at+int(parts[last].Len)]
 		if first == 0 && last == len(parts)-1 && len(buf) <= s.cfg.BlockSize && s.cfg.Engine <= aio.EngineThreads {
 			// A queue would only hand a lone operation to someone else.
-			alone := hostio.Transfer{File: p.file.host, Write: write, Buf: buf, Off: p.off, Urgent: s.lane.Urgent}
+			alone := p.transfer(write, buf)
+			alone.Urgent = s.lane.Urgent
 			alone.Run()
 			s.finish(&alone, run{first, p.at})
 			break
@@ -50,15 +51,26 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 	s.parts, s.tally = nil, nil
 }
 
+// transfer returns the file operation for buf, which begins with p.
+func (p *part) transfer(write bool, buf []byte) hostio.Transfer {
+	return hostio.Transfer{File: p.file.host, Write: write, Buf: buf, Off: p.off, Spacing: p.spacing, Shared: p.shared}
+}
+
 // start cuts buf, which begins with parts[first], into blocks.
 func (s *fileSide) start(write bool, first int, buf []byte) {
 	p := &s.parts[first]
+	t := p.transfer(write, buf)
+	if p.spacing.Strided() {
+		s.lane.Start(&t, run{first, p.at})
+		return
+	}
 	mask := p.file.host.Align - 1
 	block := (int64(s.cfg.BlockSize) + mask) &^ mask
 	for done := 0; done < len(buf); {
-		off := p.off + int64(done)
-		n := min(len(buf)-done, int(block-off&mask))
-		s.lane.Start(p.file.host, write, buf[done:done+n], off, run{first, p.at + done})
+		t.Off = p.off + int64(done)
+		n := min(len(buf)-done, int(block-t.Off&mask))
+		t.Buf = buf[done : done+n]
+		s.lane.Start(&t, run{first, p.at + done})
 		done += n
 	}
 }

@@ -21,7 +21,7 @@ type Handle struct {
 	device    *gpu.Device
 	ledger    *track.Ledger
 	engines   *hostio.Engines
-	queue     *track.Queue[[]Range]
+	queue     *track.Queue[[]RowRange]
 	cuFile    *session
 	toDevice  *link
 	toHost    *link
@@ -63,7 +63,7 @@ func newHandle(cfg Config) (h *Handle, err error) {
 	h.pace = newPace(io.Parallelism)
 	h.toDevice, h.toHost = newLink(h.device, cuda.ToDevice, io.Parallelism), newLink(h.device, cuda.ToHost, 1)
 	h.errs = make([]error, io.Parallelism)
-	h.queue = track.NewQueue[[]Range](io.Parallelism, int64(h.slotBytes), func(id int) { h.errs[id] = newWorker(h).run() })
+	h.queue = track.NewQueue[[]RowRange](io.Parallelism, int64(h.slotBytes), func(id int) { h.errs[id] = newWorker(h).run() })
 	return h, nil
 }
 

@@ -5,8 +5,11 @@ import (
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
-// follows reports whether p starts in its file where prev ends.
-func (p *part) follows(prev *part) bool { return p.file == prev.file && p.off == prev.off+prev.Len }
+// follows reports whether p starts in its file where prev ends, so that one operation can move both.
+func (p *part) follows(prev *part) bool {
+	return p.file == prev.file && p.off == prev.off+prev.Len &&
+		p.shared == prev.shared && !p.spacing.Strided() && !prev.spacing.Strided()
+}
 
 // layOut gives each part its place in a staging buffer of size bytes, in which together they fit.
 // Parts that touch, in the file or on the GPU, touch there too, so that one call moves them. Any other

@@ -12,20 +12,20 @@ import (
 // A link is the stream on which all of a handle's workers copy in one direction. The GPU loses time in
 // each switch between streams, and has one link whatever their number.
 type link struct {
-	device     *gpu.Device
-	dir        cuda.Direction
-	convoySize int
+	device    *gpu.Device
+	dir       cuda.Direction
+	groupSize int
 
 	// Copies are not queued under this: with every P busy, the return from a driver call can take 10 ms.
 	mu      sync.Mutex
 	stream  cuda.Stream // made at first use
-	forming *convoy     // not queued yet
-	spare   []*convoy
+	forming *copyGroup  // not queued yet
+	spare   []*copyGroup
 }
 
-// A convoy is the copies of a few staging buffers, queued in one call and followed by one event, because
+// A copyGroup is the copies of a few staging buffers, queued in one call and followed by one event, because
 // the link stands idle for some microseconds after each call. All are for one request, which a failure fails.
-type convoy struct {
+type copyGroup struct {
 	req     *track.Request
 	copies  []cuda.Copy
 	members int // those that have joined, and not yet returned from await
@@ -35,12 +35,12 @@ type convoy struct {
 }
 
 func newLink(device *gpu.Device, dir cuda.Direction, workers int) *link {
-	// A convoy has to fill in less time than a worker takes over its other buffer.
-	return &link{device: device, dir: dir, convoySize: min(max(workers/3, 1), 4)}
+	// A group has to fill in less time than a worker takes over its other buffer.
+	return &link{device: device, dir: dir, groupSize: min(max(workers/3, 1), 4)}
 }
 
-// join adds copies to a convoy, which the caller must await. They may not start until it does.
-func (l *link) join(req *track.Request, copies []cuda.Copy) (*convoy, error) {
+// join adds copies to a group, which the caller must await. They may not start until it does.
+func (l *link) join(req *track.Request, copies []cuda.Copy) (*copyGroup, error) {
 	l.mu.Lock()
 	for l.forming != nil && l.forming.req != req {
 		l.unlockAndSend()
@@ -54,7 +54,7 @@ func (l *link) join(req *track.Request, copies []cuda.Copy) (*convoy, error) {
 	}
 	c := l.forming
 	c.copies = append(c.copies, copies...)
-	if c.members++; c.members == l.convoySize {
+	if c.members++; c.members == l.groupSize {
 		l.unlockAndSend()
 	} else {
 		l.mu.Unlock()
@@ -76,7 +76,7 @@ func (l *link) form(req *track.Request) error {
 		if err != nil {
 			return err
 		}
-		l.spare = append(l.spare, &convoy{landed: landed})
+		l.spare = append(l.spare, &copyGroup{landed: landed})
 	}
 	last := len(l.spare) - 1
 	l.forming, l.spare = l.spare[last], l.spare[:last]
@@ -94,7 +94,7 @@ func (l *link) unlockAndSend() {
 }
 
 // await returns when no copy of c is running, even after a failure.
-func (l *link) await(c *convoy) error {
+func (l *link) await(c *copyGroup) error {
 	if l.mu.Lock(); l.forming == c {
 		l.unlockAndSend()
 	} else {

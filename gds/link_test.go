@@ -12,15 +12,15 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 )
 
-// crowd has the workers that full convoys need, whatever the machine.
+// crowd has the workers that full groups need, whatever the machine.
 var crowd = Config{Mode: ModeStaged, IO: aio.Config{BlockSize: 256 * kib, Parallelism: 16, Cache: aio.CacheBuffered}}
 
-func TestConvoyLeavesWhenFullOrAwaitedOrOvertaken(t *testing.T) {
+func TestCopyGroupLeavesWhenFullOrAwaitedOrOvertaken(t *testing.T) {
 	needDouble(t)
 	l := handle(t, crowd).toDevice
 	first, second := new(track.Request), new(track.Request)
-	var joined []*convoy
-	join := func(req *track.Request) *convoy {
+	var joined []*copyGroup
+	join := func(req *track.Request) *copyGroup {
 		c, err := l.join(req, nil)
 		check(t, err)
 		joined = append(joined, c)
@@ -29,18 +29,18 @@ func TestConvoyLeavesWhenFullOrAwaitedOrOvertaken(t *testing.T) {
 	full := join(first)
 	for range 3 {
 		if l.forming != full || join(first) != full {
-			t.Fatal("a convoy left before it was full")
+			t.Fatal("a group left before it was full")
 		}
 	}
 	overtaken := join(first)
 	if awaited := join(second); overtaken == full || awaited == overtaken || l.forming != awaited {
-		t.Error("a convoy took a fifth member, or one of another request")
+		t.Error("a group took a fifth member, or one of another request")
 	}
 	for _, c := range joined {
 		check(t, l.await(c))
 	}
 	if l.forming != nil || len(l.spare) != 3 {
-		t.Errorf("%d of 3 convoys are back, and %v is left", len(l.spare), l.forming)
+		t.Errorf("%d of 3 groups are back, and %v is left", len(l.spare), l.forming)
 	}
 }
 
@@ -71,7 +71,7 @@ func readThree(t *testing.T, f *File, data []byte, arm func()) (failed int) {
 	return failed
 }
 
-func TestConvoysAreExact(t *testing.T) {
+func TestCopyGroupsAreExact(t *testing.T) {
 	needGPU(t)
 	data := testkit.Random(1, 20*mib+77)
 	if failed := readThree(t, open(t, handle(t, crowd), testkit.File(t, data)), data, func() {}); failed > 0 {
@@ -79,7 +79,7 @@ func TestConvoysAreExact(t *testing.T) {
 	}
 }
 
-func TestFailedConvoyFailsOneRequest(t *testing.T) {
+func TestFailedCopyGroupFailsOneRequest(t *testing.T) {
 	needDouble(t)
 	const unknown cuda.Result = 999
 	data := testkit.Random(2, 6*mib+77)

@@ -2,7 +2,8 @@ package gds
 
 import (
 	"context"
-	"slices"
+	"fmt"
+	"io/fs"
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/route"
@@ -45,35 +46,33 @@ type Range struct {
 // not stop the others. Ranges that follow each other in a file are read together, and those that follow
 // each other in GPU memory are copied together. The slice may be reused at once.
 func (h *Handle) StartReadRanges(ctx context.Context, ranges []Range) *Request {
-	return h.start(ctx, track.Spec{}, slices.Clone(ranges))
+	return h.start(ctx, track.Spec{}, asRows(ranges...))
 }
 
 // StartWriteRanges is [Handle.StartReadRanges] for writes, which must not overlap.
 func (h *Handle) StartWriteRanges(ctx context.Context, ranges []Range) *Request {
-	return h.start(ctx, track.Spec{Write: true}, slices.Clone(ranges))
+	return h.start(ctx, track.Spec{Write: true}, asRows(ranges...))
 }
 
-func (h *Handle) start(ctx context.Context, spec track.Spec, ranges []Range) *Request {
+func (h *Handle) start(ctx context.Context, spec track.Spec, ranges []RowRange) *Request {
 	req := h.begin(ctx, spec, ranges)
 	h.queue.Push(req, ranges)
 	return &Request{req}
 }
 
 // begin enters a request, which holds its buffers until it is done. It takes over ranges.
-func (h *Handle) begin(ctx context.Context, spec track.Spec, ranges []Range) *track.Request {
+func (h *Handle) begin(ctx context.Context, spec track.Spec, ranges []RowRange) *track.Request {
 	spec.Extents = make([]track.Extent, len(ranges))
 	for i, r := range ranges {
 		e := &spec.Extents[i]
-		e.Off, e.Len = r.Off, r.Buf.Len()
 		if r.File != nil && r.File.host != nil {
 			e.File = &r.File.host.File
 		}
-		if h.ledger.Closed() {
-			ranges[i].Buf = nil // Begin refuses it, and for the better reason
-		} else if err := r.Buf.view().AcquireOn(h.device); err != nil {
+		if err := h.acquire(&ranges[i]); err != nil {
 			e.Refuse(err)
 			ranges[i].Buf = nil
 		}
+		e.SetRows(track.Rows(r.Rows), r.Buf.Len()+int64(len(r.Host)), r.Shared)
 	}
 	spec.Finally = func() {
 		for _, r := range ranges {
@@ -83,4 +82,17 @@ func (h *Handle) begin(ctx context.Context, spec track.Spec, ranges []Range) *tr
 		}
 	}
 	return h.ledger.Begin(ctx, spec)
+}
+
+// acquire keeps the range's GPU memory, if it has any, from being freed.
+func (h *Handle) acquire(r *RowRange) error {
+	switch {
+	case h.ledger.Closed():
+		return track.ErrHandleClosed
+	case r.Host == nil:
+		return r.Buf.view().AcquireOn(h.device)
+	case r.Buf != nil:
+		return fmt.Errorf("the range has both GPU and host memory: %w", fs.ErrInvalid)
+	}
+	return nil
 }

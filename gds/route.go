@@ -43,7 +43,7 @@ type Route struct {
 	Unverified int64 `json:"cufile_unverified"`
 	Staged     int64 `json:"staged"`
 
-	// IO is the file side of the staged bytes. Its fallbacks are listed below, with the others.
+	// IO is the file side of the staged bytes, and of those for host memory. Its fallbacks are listed below, with the others.
 	IO aio.Route `json:"io"`
 	// Fallbacks has one entry for each reason that kept bytes off the first-choice path.
 	Fallbacks []aio.Fallback `json:"fallbacks,omitempty"`
@@ -64,8 +64,11 @@ func (r Route) Path() Path {
 // String gives the paths in a few words, such as "staged (buffered via threads)".
 func (r Route) String() string {
 	paths := route.Describe(route.GDSDirect, r.bytes()...)
-	if r.Staged == 0 {
+	switch {
+	case r.IO.Direct+r.IO.Buffered == 0:
 		return paths
+	case r.Path() == "": // all went to host memory
+		return r.IO.String()
 	}
 	return paths + " (" + r.IO.String() + ")"
 }

@@ -16,12 +16,12 @@ type stager struct {
 	files  fileSide
 	memory *gpu.Pinned // both buffers; pinned at first use, so that a handle that reads little pins little
 	slots  [slotsPerWorker]slot
-	turn   int // the slot to use next, which is the one that has waited longest
+	next   int // the slot to use next, which is the one that has waited longest
 	copies []cuda.Copy
 }
 
 type slot struct {
-	convoy *convoy
+	copies *copyGroup
 	req    *track.Request // set, and held, while the copies of a read are in flight
 	parts  []part
 }
@@ -42,9 +42,9 @@ func (s *stager) pin() (err error) {
 // recorded once its copies have landed, which may be in a later call.
 func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Tally) {
 	if s.idle() {
-		s.turn = 0
+		s.next = 0
 	}
-	sl := &s.slots[s.turn]
+	sl := &s.slots[s.next]
 	s.settle(sl)
 	if err := s.pin(); err != nil {
 		record(req, parts, err, t)
@@ -52,7 +52,7 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	}
 	staging := s.memory.Bytes
 	if !double {
-		staging = staging[s.turn*s.h.slotBytes:][:s.h.slotBytes]
+		staging = staging[s.next*s.h.slotBytes:][:s.h.slotBytes]
 	}
 	layOut(parts, len(staging))
 	if req.Write {
@@ -67,11 +67,11 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 		return
 	}
 	req.Hold()
-	sl.req, sl.convoy, sl.parts = req, c, append(sl.parts, parts...)
+	sl.req, sl.copies, sl.parts = req, c, append(sl.parts, parts...)
 	if double {
 		s.settle(sl)
 	} else {
-		s.turn = (s.turn + 1) % len(s.slots)
+		s.next = (s.next + 1) % len(s.slots)
 	}
 }
 
@@ -112,7 +112,7 @@ func (s *stager) settle(sl *slot) {
 		return
 	}
 	var t route.Tally
-	record(req, sl.parts, s.h.toDevice.await(sl.convoy), &t)
+	record(req, sl.parts, s.h.toDevice.await(sl.copies), &t)
 	clear(sl.parts)
 	*sl = slot{parts: sl.parts[:0]}
 	req.Release(&t)
@@ -123,17 +123,17 @@ func (s *stager) idle() bool { return s.slots[0].req == nil && s.slots[1].req ==
 // drain waits for every copy.
 func (s *stager) drain() {
 	for i := range s.slots {
-		s.settle(&s.slots[(s.turn+i)%len(s.slots)])
+		s.settle(&s.slots[(s.next+i)%len(s.slots)])
 	}
 }
 
 // A request of this size loses little by waiting for two more chunks, and the link gains by it.
-const patientBytes = 64 << 20
+const longRequestBytes = 64 << 20
 
 // drainOthers keeps a small request whose bytes have all but arrived from waiting for next's disk.
 func (s *stager) drainOthers(next *track.Request) {
 	for i := range s.slots {
-		if sl := &s.slots[i]; sl.req != nil && sl.req != next && sl.req.Bytes < patientBytes {
+		if sl := &s.slots[i]; sl.req != nil && sl.req != next && sl.req.Bytes < longRequestBytes {
 			s.settle(sl)
 		}
 	}

@@ -98,7 +98,7 @@ func (s *Stream) start(ctx context.Context, write bool, r Range) *Request {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	req := s.h.begin(ctx, track.Spec{Write: write}, []Range{r})
+	req := s.h.begin(ctx, track.Spec{Write: write}, asRows(r))
 	defer req.Release(nil)
 	if req.Extents[0].Stopped() {
 		return &Request{req}

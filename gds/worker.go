@@ -25,9 +25,11 @@ type worker struct {
 // A part is a piece of a request, with all that it takes to move it.
 type part struct {
 	track.Piece
-	file *File
-	buf  *Buffer
-	off  int64 // in the file
+	file    *File
+	buf     *Buffer
+	off     int64         // in the file
+	spacing track.Spacing // if it is several rows
+	shared  bool
 
 	at  int // where it is in the staging buffer
 	n   int64
@@ -36,9 +38,9 @@ type part struct {
 
 func (p *part) device() cuda.DevicePtr { return p.buf.view().Ptr() + cuda.DevicePtr(p.Pos) }
 
-// sub returns the n bytes that start skip bytes into p.
+// sub returns the n bytes that start skip bytes into p, which is not strided.
 func (p *part) sub(skip, n int64) part {
-	return part{Piece: track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}, file: p.file, buf: p.buf, off: p.off + skip}
+	return part{Piece: track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared}
 }
 
 func newWorker(h *Handle) *worker {
@@ -48,7 +50,8 @@ func newWorker(h *Handle) *worker {
 }
 
 func (w *worker) run() error {
-	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxBatchPieces)}
+	batch := track.Batch[[]RowRange]{Pieces: make([]track.Piece, maxBatchPieces)}
+	batch.SingleRows = w.h.cfg.Mode.forcesCuFile()
 	for {
 		batch.Double = false
 		if w.h.queue.Take(&batch, w.stager.idle()) {
@@ -71,7 +74,7 @@ func (w *worker) fromDisk() bool {
 
 // readDisk takes batches for as long as they are from the disk, at the handle's pace. Beside a disk the
 // copy takes no time, so both buffers are spent on reading.
-func (w *worker) readDisk(batch *track.Batch[[]Range]) {
+func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 	w.stager.drain()
 	batch.Double = true
 	pace := w.h.pace
@@ -88,7 +91,7 @@ func (w *worker) readDisk(batch *track.Batch[[]Range]) {
 	pace.leave()
 }
 
-func (w *worker) move(b *track.Batch[[]Range]) {
+func (w *worker) move(b *track.Batch[[]RowRange]) {
 	req := b.Request
 	w.stager.drainOthers(req)
 	w.reading = !req.Write
@@ -96,7 +99,13 @@ func (w *worker) move(b *track.Batch[[]Range]) {
 	for _, piece := range b.Pieces {
 		r := b.Payload[piece.Index]
 		hostio.ReserveFor(r.File.host, req, piece)
-		w.staged, w.direct = divide(part{Piece: piece, file: r.File, buf: r.Buf, off: r.Off + piece.Pos}, req.Write, w.staged, w.direct, &w.tally)
+		e := &req.Extents[piece.Index]
+		p := part{Piece: piece, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
+		if r.Host != nil {
+			w.readToHost(req, p, r.Host[piece.Pos:])
+		} else {
+			w.staged, w.direct = divide(p, req.Write, w.staged, w.direct, &w.tally)
+		}
 	}
 	if len(w.direct) > 0 {
 		w.h.cuFile.move(req.Write, w.direct)
@@ -110,6 +119,13 @@ func (w *worker) move(b *track.Batch[[]Range]) {
 	req.Release(&w.tally)
 	clear(w.staged)
 	clear(w.direct)
+}
+
+// readToHost reads p into the caller's memory, in place of staging.
+func (w *worker) readToHost(req *track.Request, p part, to []byte) {
+	parts := []part{p}
+	w.stager.files.move(false, parts, to, &w.tally)
+	req.Record(p.Piece, parts[0].n, parts[0].err)
 }
 
 // settleDirect records what cuFile did with p. In ModeAuto, what it failed to do is staged.

@@ -136,7 +136,7 @@ func (f *File) closeDescriptors() error {
 	if f.turns != nil {
 		f.turns.leave()
 	}
-	err := cause(f.buffered.File.Close())
+	err := errors.Join(f.Cache.Close(), cause(f.buffered.File.Close()))
 	if f.direct.File != nil {
 		err = errors.Join(err, cause(f.direct.File.Close()))
 	}

@@ -38,8 +38,8 @@ func (l *Lane[L]) Idle() bool { return len(l.free) == len(l.slots) }
 // Full reports whether Start would have to wait.
 func (l *Lane[L]) Full() bool { return len(l.slots)-len(l.free) == l.engines.cfg.QueueDepth }
 
-// Start begins a transfer, after waiting for room. It may finish before Start returns.
-func (l *Lane[L]) Start(f *File, write bool, buf []byte, off int64, label L) {
+// Start begins a copy of t, after waiting for room. It may finish before Start returns.
+func (l *Lane[L]) Start(t *Transfer, label L) {
 	for l.Full() {
 		l.Wait()
 	}
@@ -49,7 +49,8 @@ func (l *Lane[L]) Start(f *File, write bool, buf []byte, off int64, label L) {
 	}
 	s := l.free[len(l.free)-1]
 	l.free = l.free[:len(l.free)-1]
-	s.File, s.Write, s.Buf, s.Off, s.Urgent, s.label = f, write, buf, off, l.Urgent, label
+	s.Transfer, s.label = *t, label
+	s.Urgent = l.Urgent
 	// A worker that always has cached chunks to copy must still see to its direct ones.
 	if copied := l.advance(s); copied && l.inFlight > 0 && !l.engines.cfg.SequentialRequests {
 		l.reap(0)
@@ -76,13 +77,13 @@ func (l *Lane[L]) Drain() {
 // ran on this goroutine.
 func (l *Lane[L]) advance(s *slot[L]) (copied bool) {
 	for !s.finished() {
-		s.plan()
+		s.plan(l.engines.cfg.Engine <= engine.Threads)
 		if !s.enter(l.inFlight == 0) {
 			l.ready = append(l.ready, s)
 			return copied
 		}
 		// A copy from or to the cache is work for a CPU, which a queue only hands to another thread.
-		if s.step.direct || l.engines.cfg.Engine != engine.Auto {
+		if s.step.direct || l.engines.cfg.Engine != engine.Auto && !s.step.mapped {
 			l.push(s)
 			return copied
 		}

@@ -34,16 +34,24 @@ func NewPool(cfg Config) (*Pool, error) {
 func (p *Pool) Push(r *track.Request, ranges []Range) { p.queue.Push(r, ranges) }
 
 type chunk struct {
-	req   *track.Request
-	piece track.Piece
+	req    *track.Request
+	piece  track.Piece
+	joined *joined // if set, it has the pieces
 }
+
+// maxJoinedPieces bounds the neighbours in one read.
+const maxJoinedPieces = 256
 
 func (p *Pool) work(id int) {
 	lane := NewLane(p.Engines, func(t *Transfer, c chunk) {
-		c.req.Record(c.piece, int64(t.N), t.Err)
+		if c.joined != nil {
+			c.joined.scatter(t, c.req)
+		} else {
+			c.req.Record(c.piece, int64(t.N), t.Err)
+		}
 		c.req.Release(&t.Tally)
 	})
-	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, 1)}
+	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxJoinedPieces), Limits: track.Limits{OneRead: true}}
 	for {
 		switch {
 		case !lane.Full() && p.queue.Take(&batch, lane.Idle()):
@@ -66,7 +74,16 @@ func start(lane *Lane[chunk], b *track.Batch[[]Range]) {
 	piece := b.Pieces[0]
 	r := b.Payload[piece.Index]
 	ReserveFor(r.File, req, piece)
-	lane.Start(r.File, req.Write, r.Buf[piece.Pos:][:piece.Len], req.Extents[piece.Index].Off+piece.Pos, chunk{req, piece})
+	e := &req.Extents[piece.Index]
+	t := Transfer{
+		File: r.File, Write: req.Write, Buf: r.Buf[piece.Pos:][:piece.Len],
+		Off: e.FileOffset(piece.Pos), Spacing: e.SpacingOf(piece), Shared: e.Shared,
+	}
+	c := chunk{req: req, piece: piece}
+	if len(b.Pieces) > 1 {
+		c.joined = join(&t, b)
+	}
+	lane.Start(&t, c)
 }
 
 // ReserveFor reserves the whole extent if piece is the first of a write that has several.

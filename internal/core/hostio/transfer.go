@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/pagecache"
 	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Transfer moves one chunk, in as many steps as alignment, the cache and short counts demand.
@@ -18,6 +19,10 @@ type Transfer struct {
 	Write bool
 	Buf   []byte
 	Off   int64
+	// Spacing is that of a read of several whole rows.
+	Spacing track.Spacing
+	// Shared has CacheAuto read through the page cache.
+	Shared bool
 	// Urgent is set if a CUDA stream is held until the transfer ends.
 	Urgent bool
 
@@ -25,17 +30,19 @@ type Transfer struct {
 	Err   error
 	Tally route.Tally
 
-	step       step
-	bounce     bounce
-	mustBounce bool // the kernel cannot do DMA to Buf
-	stalls     int  // steps in a row that moved nothing
+	step          step
+	bounce        bounce
+	mustBounce    bool // the kernel cannot do DMA to Buf
+	mappingFailed bool
+	stalls        int // steps in a row that moved nothing
 }
 
-// A step is one system call.
+// A step is one system call, or one copy from the mapped file.
 type step struct {
 	op      engine.Op
 	direct  bool
 	bounced bool
+	mapped  bool
 	skip    int // bytes at the start of op.Buf that the caller did not ask for
 	want    int
 }
@@ -56,11 +63,20 @@ var (
 
 func (t *Transfer) finished() bool { return t.Err != nil || t.N == len(t.Buf) }
 
-// plan chooses the next step.
-func (t *Transfer) plan() {
-	f, rest, off := t.File, t.Buf[t.N:], t.Off+int64(t.N)
-	t.step = step{op: engine.Op{File: &f.buffered, Write: t.Write, Buf: rest, Off: off}, want: len(rest)}
-	if f.mode == CacheBuffered {
+// plan chooses the next step. ownCopy says that no engine is forced on what is cached.
+func (t *Transfer) plan(ownCopy bool) {
+	if t.Spacing.Strided() {
+		t.planRows(ownCopy)
+	} else {
+		t.planRange(t.Buf[t.N:], t.Off+int64(t.N))
+	}
+}
+
+// planRange chooses a step that moves some of rest, at off.
+func (t *Transfer) planRange(rest []byte, off int64) {
+	f := t.File
+	t.planBuffered(rest, off)
+	if f.mode == CacheBuffered || f.mode == CacheAuto && t.Shared {
 		return
 	}
 	if refusal := f.refusal.Load(); refusal != nil {
@@ -70,6 +86,10 @@ func (t *Transfer) plan() {
 	} else {
 		t.planRead(rest, off)
 	}
+}
+
+func (t *Transfer) planBuffered(buf []byte, off int64) {
+	t.step = step{op: engine.Op{File: &t.File.buffered, Write: t.Write, Buf: buf, Off: off}, want: len(buf)}
 }
 
 func (t *Transfer) planRead(rest []byte, off int64) {
@@ -104,9 +124,16 @@ func (t *Transfer) planRead(rest []byte, off int64) {
 	default:
 		n = min(n, bounceBytes-skip)
 	}
+	t.planBounced(off, n)
+}
+
+// planBounced chooses a direct read of the whole blocks around n bytes at off.
+func (t *Transfer) planBounced(off, n int64) {
+	mask := t.File.align.Read - 1
+	skip := off & mask
+	t.step = step{op: engine.Op{Off: off - skip}, skip: int(skip)}
 	t.goDirect(t.bounceBuffer((skip + n + mask) &^ mask))
-	t.step.op.Off -= skip
-	t.step.skip, t.step.want = int(skip), int(n)
+	t.step.want = int(n)
 }
 
 func (t *Transfer) planWrite(rest []byte, off int64) {
@@ -164,21 +191,25 @@ func (t *Transfer) settle(n int, err error, by route.Path) {
 		t.Err = io.ErrShortWrite
 	case n <= 0:
 		t.Err = io.EOF
+	case s.bounced && !t.Write:
+		t.advance(t.pack(s.op.Buf[s.skip:s.skip+n]), by)
 	default:
-		if s.bounced && !t.Write {
-			copy(t.Buf[t.N:], s.op.Buf[s.skip:s.skip+n])
-		}
-		t.N += n
-		t.stalls = 0
-		t.Tally.Bytes[by] += int64(n)
-		if s.direct {
-			t.Tally.Bytes[route.Direct] += int64(n)
-		} else {
-			t.Tally.Bytes[route.Buffered] += int64(n)
-		}
+		t.advance(n, by)
 	}
 	if t.finished() {
 		t.bounce.release()
+	}
+}
+
+// advance counts n bytes of Buf that the step has moved.
+func (t *Transfer) advance(n int, by route.Path) {
+	t.N += n
+	t.stalls = 0
+	t.Tally.Bytes[by] += int64(n)
+	if t.step.direct {
+		t.Tally.Bytes[route.Direct] += int64(n)
+	} else {
+		t.Tally.Bytes[route.Buffered] += int64(n)
 	}
 }
 
@@ -207,13 +238,17 @@ func (t *Transfer) recover(err error) error {
 // Run does the whole transfer on the calling goroutine.
 func (t *Transfer) Run() {
 	for !t.finished() {
-		t.plan()
+		t.plan(true)
 		t.enter(true)
 		t.runStep()
 	}
 }
 
 func (t *Transfer) runStep() {
+	if t.step.mapped {
+		t.runMapped()
+		return
+	}
 	n, err := engine.Do(t.step.op)
 	t.settle(n, err, route.Threads)
 }

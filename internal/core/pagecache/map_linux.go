@@ -28,6 +28,7 @@ type Map struct {
 	method  atomic.Int32
 	trusted atomic.Bool  // mincore has been seen to tell the truth
 	hits    atomic.Int32 // small ranges in a row that were cached; negative if RWF_NOWAIT is refused
+	view    view
 }
 
 // New returns the map of a buffered descriptor, which should have read-ahead switched off.

@@ -18,3 +18,9 @@ func (*Map) Hot(int) bool { return false }
 func (*Map) ReadHot([]byte, int64) int { return 0 }
 
 func (*Map) state(_, _ int64) State { return Unknown }
+
+// Visit maps nothing here.
+func (*Map) Visit(_, _, _ int64, _ func([]byte)) bool { return false }
+
+// Close has nothing to release here.
+func (*Map) Close() error { return nil }

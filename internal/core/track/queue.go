@@ -41,7 +41,14 @@ type Batch[T any] struct {
 	Request *Request
 	Payload T
 	Pieces  []Piece // its capacity is the most that Take gives
-	Double  bool    // asks for twice the queue's usual bytes
+	Limits
+}
+
+// Limits are what a worker asks of its batches.
+type Limits struct {
+	Double     bool // twice the queue's usual bytes
+	SingleRows bool // no piece of several rows
+	OneRead    bool // one piece, or neighbours that the request lets one read serve
 }
 
 // NewQueue returns a queue whose batches hold blockBytes. Each worker runs work until Take fails.
@@ -53,10 +60,10 @@ func NewQueue[T any](workers int, blockBytes int64, work func(id int)) *Queue[T]
 
 // Push queues a request, and takes over the hold that Begin gave.
 func (q *Queue[T]) Push(r *Request, payload T) {
-	var live int64
+	var live int64 // at least this many batches can be cut
 	for i := range r.Extents {
 		if e := &r.Extents[i]; !e.Stopped() && e.Len > 0 {
-			live++
+			live += 1 + e.Spacing.Span(e.Len)/spanPerRoom/q.blockBytes
 		}
 	}
 	if live == 0 {
@@ -128,7 +135,7 @@ func (q *Queue[T]) remove(j *job[T], at int) {
 // Take fills b, which may come back without pieces. With wait set it fails only once the queue is
 // closed; without, also when there is no work.
 func (q *Queue[T]) Take(b *Batch[T], wait bool) bool {
-	*b = Batch[T]{Pieces: b.Pieces[:0], Double: b.Double} // a sleeping worker must not keep the last buffers alive
+	*b = Batch[T]{Pieces: b.Pieces[:0], Limits: b.Limits} // a sleeping worker must not keep the last buffers alive
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.nonEmpty == 0 {
@@ -148,43 +155,13 @@ func (q *Queue[T]) Take(b *Batch[T], wait bool) bool {
 	if b.Double {
 		room *= 2
 	}
-	b.Pieces = j.cut(b.Pieces, room)
+	j.cut(b, room)
 	if j.index == len(j.req.Extents) {
 		q.remove(j, 0) // the batch inherits the queue's hold
 	} else {
 		j.req.Hold()
 	}
 	return true
-}
-
-// cut appends the job's next pieces. They fit in blockBytes, rounded up to the file's alignment, even
-// if the first is placed at its offset modulo that alignment.
-func (j *job[T]) cut(pieces []Piece, blockBytes int64) []Piece {
-	var room int64
-	for ; j.index < len(j.req.Extents); j.index, j.pos = j.index+1, 0 {
-		e := &j.req.Extents[j.index]
-		if e.Stopped() || j.pos == e.Len {
-			continue
-		}
-		if len(pieces) == cap(pieces) {
-			break
-		}
-		off, mask := e.Off+j.pos, e.File.Align-1
-		if len(pieces) == 0 {
-			room = (blockBytes+mask)&^mask - off&mask
-		}
-		n := e.Len - j.pos
-		if n > room {
-			if n = (off+room)&^mask - off; n > 0 {
-				pieces = append(pieces, Piece{j.index, j.pos, n})
-				j.pos += n
-			}
-			break
-		}
-		pieces = append(pieces, Piece{j.index, j.pos, n})
-		room -= n
-	}
-	return pieces
 }
 
 // Close ends the workers, and waits for them. No request may be pending.

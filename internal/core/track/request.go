@@ -19,7 +19,9 @@ import (
 // An Extent is one range of a request, and its outcome.
 type Extent struct {
 	File     *File // nil in a copy between memories, or if Refuse was called
-	Off, Len int64
+	Off, Len int64 // Len is of the packed bytes
+	Spacing  Spacing
+	Shared   bool // other processes read its pages too
 
 	stopped atomic.Bool // no more of it need be issued
 	n       int64       // when err is set, the bytes before the first failure
@@ -49,8 +51,10 @@ type Spec struct {
 	Blocking  bool    // the caller waits at once, so the handle's Wait neither counts nor reports it
 	Copy      bool    // between memories: there are no files
 	Successor *Ledger // if set, takes the request when this ledger is closed
-	Extents   []Extent
-	Finally   func() // runs when nothing touches the buffers any more, before the request is done
+	// JoinNeighbours lets a batch with OneRead hold several extents.
+	JoinNeighbours bool
+	Extents        []Extent
+	Finally        func() // runs when nothing touches the buffers any more, before the request is done
 }
 
 // A Request is done when its last hold is released. Begin gives the first hold to its caller.
@@ -60,14 +64,15 @@ type Request struct {
 	Context context.Context
 	Bytes   int64 // in the extents that were not refused
 
-	ledger   *Ledger
-	files    []*File
-	finally  func()
-	blocking bool
-	copying  bool
-	holds    atomic.Int64
-	progress atomic.Int64
-	done     chan struct{}
+	ledger         *Ledger
+	files          []*File
+	finally        func()
+	blocking       bool
+	copying        bool
+	joinNeighbours bool
+	holds          atomic.Int64
+	progress       atomic.Int64
+	done           chan struct{}
 
 	collected atomic.Bool
 	admitted  bool
@@ -85,7 +90,8 @@ type Request struct {
 func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
 	r := &Request{
 		Write: spec.Write, Extents: spec.Extents, Context: ctx,
-		ledger: l, finally: spec.Finally, blocking: spec.Blocking, copying: spec.Copy, done: make(chan struct{}),
+		ledger: l, finally: spec.Finally, blocking: spec.Blocking, copying: spec.Copy,
+		joinNeighbours: spec.JoinNeighbours, done: make(chan struct{}),
 	}
 	r.holds.Store(1)
 	r.collected.Store(spec.Blocking)
@@ -138,7 +144,7 @@ func (r *Request) check(e *Extent) error {
 	case e.File.closed.Load():
 		return fs.ErrClosed
 	}
-	return e.File.Check(r.Write, e.Off, e.Len)
+	return e.File.Check(r.Write, e.Off, e.Spacing.Span(e.Len))
 }
 
 // maxEnd leaves room to round the end of a transfer up without overflow.
@@ -203,7 +209,7 @@ func (r *Request) finish() {
 		case e.err == nil:
 			e.n = e.Len
 		case e.File != nil:
-			e.err = e.File.Failed(r.Write, e.Off+e.n, e.err)
+			e.err = e.File.Failed(r.Write, e.FileOffset(e.n), e.err)
 		case r.copying:
 			e.err = fmt.Errorf("%s: copy: %w", r.ledger.pkg, e.err)
 		default:

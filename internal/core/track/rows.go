@@ -1,0 +1,78 @@
+package track
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// From this size a row is read as a range of its own. Direct I/O rounds both its ends to blocks, which
+// then adds less than a fiftieth to what the ranks of a machine read together.
+const wideRowBytes = 256 << 10
+
+// Rows has the fields of aio.Rows, and converts from it.
+type Rows struct{ Off, Size, Stride, Count int64 }
+
+// A Spacing says how bytes that are packed in memory lie in their file: in rows of Size bytes, whose
+// starts are Stride apart. The zero Spacing is that of a plain range.
+type Spacing struct{ Size, Stride int64 }
+
+// Strided reports whether there are gaps.
+func (s Spacing) Strided() bool { return s.Size > 0 }
+
+// Distance returns how far the packed byte pos is from the first one, in the file.
+func (s Spacing) Distance(pos int64) int64 {
+	if !s.Strided() {
+		return pos
+	}
+	return pos/s.Size*s.Stride + pos%s.Size
+}
+
+// Span returns how much of the file the first n packed bytes cover, gaps included.
+func (s Spacing) Span(n int64) int64 {
+	if n == 0 {
+		return 0
+	}
+	return s.Distance(n-1) + 1
+}
+
+// SetRows makes e stand for r, in a buffer of room bytes, or refuses it.
+func (e *Extent) SetRows(r Rows, room int64, shared bool) {
+	e.Off = r.Off
+	if err := r.check(room); err != nil {
+		e.Refuse(fmt.Errorf("the rows %+v %w: %w", r, err, fs.ErrInvalid))
+		return
+	}
+	e.Len, e.Shared = r.Size*r.Count, shared
+	if e.Len > 0 && r.Count > 1 && r.Stride > r.Size {
+		e.Spacing = Spacing{r.Size, r.Stride}
+		e.Shared = shared || r.Size < wideRowBytes
+	}
+}
+
+func (r Rows) check(room int64) error {
+	switch {
+	case r.Size < 0 || r.Count < 0:
+		return errors.New("have a negative size or count")
+	case r.Size == 0 || r.Count == 0:
+		return nil
+	case r.Count > 1 && r.Stride < r.Size:
+		return errors.New("overlap, as their stride is below their size")
+	case r.Size > room/r.Count:
+		return fmt.Errorf("do not fit in a buffer of %d bytes", room)
+	case r.Count > 1 && r.Stride > (maxEnd-r.Size)/(r.Count-1):
+		return errors.New("end beyond the largest offset")
+	}
+	return nil
+}
+
+// FileOffset returns where in its file the extent's packed byte pos is.
+func (e *Extent) FileOffset(pos int64) int64 { return e.Off + e.Spacing.Distance(pos) }
+
+// SpacingOf returns that of a piece of the extent, which is zero unless the piece has several rows.
+func (e *Extent) SpacingOf(p Piece) Spacing {
+	if p.Len > e.Spacing.Size {
+		return e.Spacing
+	}
+	return Spacing{}
+}
