@@ -27,14 +27,13 @@ type pageLock struct {
 // Alloc returns a zeroed buffer of n bytes, locked in RAM if the memlock limit allows. One that is not
 // locked works all the same.
 func (h *Handle) Alloc(n int) (*Buffer, error) {
-	err := hostmem.Check(int64(n))
-	if h.ledger.Closed() {
-		err = track.ErrHandleClosed
+	b, err := &Buffer{}, track.ErrHandleClosed
+	if !h.ledger.Closed() {
+		b.data, err = hostmem.Alloc(int64(n))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("aio: allocate %d bytes: %w", n, err)
 	}
-	b := &Buffer{data: hostmem.Aligned(n)}
 	if n > 0 && hostmem.Lock(b.data) == nil {
 		b.lock = &pageLock{b.data, &h.ledger.Counters.Pinned}
 		b.lock.pinned.Add(int64(n))

@@ -29,11 +29,11 @@ type hostPin struct {
 // AllocHost returns n zeroed bytes of pinned host memory, which do not count against StagingBytes.
 func (h *Handle) AllocHost(n int64) (*HostBuffer, error) {
 	pin := &hostPin{device: h.device, counter: &h.ledger.Counters.Pinned}
-	err := h.do(fmt.Sprintf("allocate %d bytes of pinned memory", n), func() error {
-		if err := hostmem.Check(n); err != nil {
+	err := h.do(fmt.Sprintf("allocate %d bytes of pinned memory", n), func() (err error) {
+		if pin.data, err = hostmem.Alloc(n); err != nil {
 			return err
 		}
-		if pin.data = hostmem.Aligned(int(n)); n > 0 {
+		if n > 0 {
 			pin.pinner.Pin(&pin.data[0])
 			if err := h.device.HostRegister(pin.data); err != nil {
 				pin.pinner.Unpin()

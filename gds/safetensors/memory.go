@@ -64,10 +64,8 @@ func (hostMemory) room() (int64, error) { return hostmem.Room(os.DirFS("/")), ni
 
 // alloc does not lock the memory, which would fault it all in on one thread before any could be read.
 func (hostMemory) alloc(n int64) (Data, error) {
-	if err := hostmem.Check(n); err != nil {
-		return Data{}, err
-	}
-	return Data{Host: hostmem.Aligned(int(n))}, nil
+	b, err := hostmem.Alloc(n)
+	return Data{Host: b}, err
 }
 
 func (m hostMemory) host() (*aio.Handle, func() error, error) {

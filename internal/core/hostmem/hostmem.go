@@ -1,13 +1,7 @@
 // Package hostmem allocates host memory that suits DMA: aligned, and in huge pages where it can be.
 package hostmem
 
-import (
-	"fmt"
-	"io/fs"
-	"math"
-	"syscall"
-	"unsafe"
-)
+import "unsafe"
 
 const (
 	// MaxAlign is enough for any disk.
@@ -24,25 +18,16 @@ func Aligned(n int) []byte {
 	if n >= 4*hugePageBytes {
 		align = hugePageBytes
 	}
-	b := alignUp(make([]byte, (n+MaxAlign-1)&^(MaxAlign-1)+align), align)[:n:n]
+	b := alignUp(make([]byte, paddedSize(n, align)), align)[:n:n]
 	if align == hugePageBytes {
 		adviseHuge(b)
 	}
 	return b
 }
 
-func alignUp(b []byte, align int) []byte { return b[-Address(b)&uintptr(align-1):] }
+func paddedSize(n, align int) int { return (n+MaxAlign-1)&^(MaxAlign-1) + align }
 
-// Check refuses a size for which the Go runtime would end the process.
-func Check(n int64) error {
-	if n < 0 {
-		return fmt.Errorf("the size is negative: %w", fs.ErrInvalid)
-	}
-	if n > math.MaxInt/2 {
-		return syscall.ENOMEM
-	}
-	return checkAvailable(int(n))
-}
+func alignUp(b []byte, align int) []byte { return b[-Address(b)&uintptr(align-1):] }
 
 // A Mapping is memory outside the Go heap.
 type Mapping struct {

@@ -13,14 +13,24 @@ func adviseHuge(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
 
 // checkAvailable asks the kernel for what the runtime is about to ask for, as it can refuse us gently.
 func checkAvailable(n int) error {
-	if n < 16*hugePageBytes {
-		return nil
-	}
-	b, err := unix.Mmap(-1, 0, n+hugePageBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	b, err := unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return fmt.Errorf("more memory than this process can have: %w", err)
 	}
 	return unix.Munmap(b)
+}
+
+// AddressSpaceIsLimited reports whether "ulimit -v" is in force.
+func AddressSpaceIsLimited() bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur != unix.RLIM_INFINITY
+}
+
+// discard zeroes whole pages, and gives them back to the kernel unless they are locked.
+func discard(b []byte) {
+	if unix.Madvise(b, unix.MADV_DONTNEED) != nil {
+		clear(b)
+	}
 }
 
 // Lock keeps b in RAM, if the memlock limit allows.

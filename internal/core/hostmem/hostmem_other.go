@@ -16,6 +16,11 @@ func checkAvailable(n int) error {
 	return nil
 }
 
+// AddressSpaceIsLimited knows no such limit here.
+func AddressSpaceIsLimited() bool { return false }
+
+func discard(b []byte) { clear(b) }
+
 // Lock needs Linux.
 func Lock([]byte) error { return errors.ErrUnsupported }
 

@@ -3,7 +3,9 @@ package hostmem
 import (
 	"io/fs"
 	"math"
+	"os"
 	"path"
+	"runtime/debug"
 	"strconv"
 	"strings"
 )
@@ -17,7 +19,7 @@ func Room(root fs.FS) int64 {
 	}
 	if limit, ok := numberAfter(root, "proc/self/limits", "Max address space"); ok {
 		usedKiB, _ := numberAfter(root, "proc/self/status", "VmSize:")
-		room = min(room, limit-usedKiB<<10)
+		room = min(room, max(limit-usedKiB<<10, largestSpare()))
 	}
 	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(groups)) {
@@ -28,6 +30,16 @@ func Room(root fs.FS) int64 {
 		}
 	}
 	return max(room, 0)
+}
+
+// RoomFor is this machine's Room. If that is less than need, it first collects the garbage.
+func RoomFor(need int64) int64 {
+	root := os.DirFS("/")
+	if room := Room(root); room >= need {
+		return room
+	}
+	debug.FreeOSMemory()
+	return Room(root)
 }
 
 // A cgroupLayout says where one version of cgroups keeps its figures.

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // A view is one mapping of the whole file, made at first use. A mapping for each range would have the
@@ -17,8 +19,7 @@ type view struct {
 
 func (v *view) open(fd int, size int64) {
 	// Under "ulimit -v" the mapping could take the room that the Go heap needs next, which is fatal.
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
+	if hostmem.AddressSpaceIsLimited() {
 		return
 	}
 	if bytes, err := unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED); err == nil {

@@ -1,0 +1,103 @@
+package target
+
+import (
+	"context"
+	"io/fs"
+	"os"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/gds"
+)
+
+// A File is an open file of a target's handle.
+type File interface {
+	Sync() error
+	Close() error
+}
+
+// OpenFile is that of the handle.
+func (t Target) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
+	if t.GPU != nil {
+		return opened(t.GPU.OpenFile(name, flag, perm))
+	}
+	return opened(t.Host.OpenFile(name, flag, perm))
+}
+
+// Adopt is that of the handle.
+func (t Target) Adopt(f *os.File) (File, error) {
+	if t.GPU != nil {
+		return opened(t.GPU.Adopt(f))
+	}
+	return opened(t.Host.Adopt(f))
+}
+
+func opened[F File](f F, err error) (File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// A Read is rows of a file of the target, and where they land. A GPU target reads into either memory.
+type Read struct {
+	File   File
+	Into   Data
+	Rows   aio.Rows
+	Shared bool
+}
+
+// A Write is bytes in the target's own memory, and their place in a file of the target.
+type Write struct {
+	File File
+	From Data
+	Off  int64
+}
+
+// A Request is a started transfer of either handle.
+type Request interface {
+	Wait() (int64, error)
+	Done() <-chan struct{}
+	Progress() int64
+	// Route has only IO and Fallbacks set for the host.
+	Route() gds.Route
+}
+
+type hostRequest struct{ *aio.Request }
+
+func (r hostRequest) Route() gds.Route {
+	route := gds.Route{IO: r.Request.Route()}
+	route.Fallbacks, route.IO.Fallbacks = route.IO.Fallbacks, nil
+	return route
+}
+
+// StartRead starts reads as one request.
+func (t Target) StartRead(ctx context.Context, reads ...Read) Request {
+	if t.GPU != nil {
+		ranges := make([]gds.RowRange, len(reads))
+		for i, r := range reads {
+			ranges[i] = gds.RowRange{File: r.File.(*gds.File), Buf: r.Into.GPU, Host: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
+		}
+		return t.GPU.StartReadRows(ctx, ranges)
+	}
+	ranges := make([]aio.RowRange, len(reads))
+	for i, r := range reads {
+		ranges[i] = aio.RowRange{File: r.File.(*aio.File), Buf: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
+	}
+	return hostRequest{t.Host.StartReadRows(ctx, ranges)}
+}
+
+// StartWrite starts writes as one request.
+func (t Target) StartWrite(ctx context.Context, writes ...Write) Request {
+	if t.GPU != nil {
+		ranges := make([]gds.Range, len(writes))
+		for i, w := range writes {
+			ranges[i] = gds.Range{File: w.File.(*gds.File), Buf: w.From.GPU, Off: w.Off}
+		}
+		return t.GPU.StartWriteRanges(ctx, ranges)
+	}
+	ranges := make([]aio.Range, len(writes))
+	for i, w := range writes {
+		ranges[i] = aio.Range{File: w.File.(*aio.File), Buf: w.From.Host, Off: w.Off}
+	}
+	return hostRequest{t.Host.StartWriteRanges(ctx, ranges)}
+}
