@@ -21,6 +21,10 @@ func (s *Stream) queue(req *track.Request, whole part) {
 	if whole.Len == 0 {
 		return
 	}
+	if err := s.h.device.CheckNotCapturing(s.raw); err != nil {
+		req.Record(whole.Piece, 0, err)
+		return
+	}
 	var t route.Tally
 	req.Hold()
 	defer func() { req.Release(&t) }()

@@ -15,6 +15,8 @@ PCU_CHECK_TYPE(pcu_result, CUresult)
 PCU_CHECK_TYPE(pcu_device, CUdevice)
 PCU_CHECK_TYPE(pcu_device_attribute, CUdevice_attribute)
 PCU_CHECK_TYPE(pcu_pointer_attribute, CUpointer_attribute)
+PCU_CHECK_TYPE(pcu_capture_mode, CUstreamCaptureMode)
+PCU_CHECK_TYPE(pcu_capture_status, CUstreamCaptureStatus)
 PCU_CHECK_TYPE(pcu_deviceptr, CUdeviceptr)
 PCU_CHECK_TYPE(pcu_context, CUcontext)
 PCU_CHECK_TYPE(pcu_stream, CUstream)
@@ -27,6 +29,8 @@ PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
 #define pcu_device CUdevice
 #define pcu_device_attribute CUdevice_attribute
 #define pcu_pointer_attribute CUpointer_attribute
+#define pcu_capture_mode CUstreamCaptureMode
+#define pcu_capture_status CUstreamCaptureStatus
 #define pcu_deviceptr CUdeviceptr
 #define pcu_context CUcontext
 #define pcu_stream CUstream
@@ -59,6 +63,8 @@ PCU_CHECK_FUNCTION(cuMemcpyBatchAsync_v2, PCU_COPY_BATCH_PARAMETERS)
 #undef pcu_device
 #undef pcu_device_attribute
 #undef pcu_pointer_attribute
+#undef pcu_capture_mode
+#undef pcu_capture_status
 #undef pcu_deviceptr
 #undef pcu_context
 #undef pcu_stream

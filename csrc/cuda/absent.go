@@ -17,6 +17,9 @@ func Load() (Driver, error) { return nil, errNotBuilt }
 
 func driverResultName(Result) string { return "" }
 
+// Relaxed only runs f in this build.
+func Relaxed(f func()) { f() }
+
 // A Gate cannot be made in this build.
 type Gate struct{}
 

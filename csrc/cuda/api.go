@@ -28,7 +28,7 @@ type Context interface {
 	Handle() ContextHandle
 	// Release drops this reference. The last one destroys the context, with all its memory.
 	Release() error
-	// Do runs f on a locked thread with the context current. It does not run f if that fails.
+	// Do runs f on a locked thread with the context current, as [Relaxed] does. It does not run f if that fails.
 	Do(f func()) error
 
 	Memory
@@ -53,7 +53,8 @@ type Memory interface {
 	CheckMapped(ptr DevicePtr, n int64) error
 }
 
-// Streams is the part of a [Context] that queues work and waits for it.
+// Streams is the part of a [Context] that queues work and waits for it. A call that would touch a
+// stream which is capturing a graph does nothing, and fails with [ErrCapturing].
 type Streams interface {
 	// NewStream makes a stream that does not synchronise with the default one.
 	NewStream() (Stream, error)
@@ -63,6 +64,8 @@ type Streams interface {
 	// CheckStream fails with [ErrForeignStream] if s belongs to another context. The driver cannot
 	// tell a stream from a number that never was one, and may crash on that.
 	CheckStream(s Stream) error
+	// CheckNotCapturing is for work that reaches s through another library.
+	CheckNotCapturing(s Stream) error
 
 	// NewEvent makes an event without timing. SyncEvent sleeps on a blocking one, and may spin on another.
 	NewEvent(blocking bool) (Event, error)

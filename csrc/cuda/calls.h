@@ -14,6 +14,9 @@ typedef struct {
 	uint64_t value;
 } pcu_outcome;
 
+// Codes that the driver never gives.
+enum { PCU_GATE_ABANDONED = -1, PCU_CAPTURING = -2 };
+
 // table.c: the driver's functions, and the calls that need no context.
 const char *pcu_symbol_name(int index); // NULL past the last
 void pcu_bind(int index, void *address);
@@ -30,8 +33,10 @@ pcu_outcome pcu_device_memory(int ordinal);
 pcu_outcome pcu_retain(int ordinal);
 pcu_outcome pcu_release(int ordinal);
 pcu_outcome pcu_current(void);
-pcu_outcome pcu_push(uintptr_t context);
-pcu_outcome pcu_pop(pcu_outcome work); // keeps the work's failure ahead of its own
+pcu_capture_mode pcu_relax(void); // gives the thread's mode, for pcu_restore
+void pcu_restore(pcu_capture_mode mode);
+pcu_outcome pcu_push(uintptr_t context);                   // relaxes the thread too
+pcu_outcome pcu_pop(pcu_outcome pushed, pcu_outcome work); // keeps the work's failure ahead of its own
 
 // memory.c
 typedef struct {
@@ -61,6 +66,7 @@ typedef struct {
 	int64_t length;
 } pcu_copy;
 
+pcu_outcome pcu_stream_live(uintptr_t context, uintptr_t stream);
 pcu_outcome pcu_stream_create(uintptr_t context);
 pcu_outcome pcu_stream_destroy(uintptr_t context, uintptr_t stream);
 pcu_outcome pcu_stream_sync(uintptr_t context, uintptr_t stream);
@@ -79,7 +85,6 @@ pcu_outcome pcu_memset(uintptr_t context, pcu_deviceptr ptr, unsigned char value
 
 // gate.c
 typedef struct pcu_gate pcu_gate;
-enum { PCU_GATE_ABANDONED = -1 }; // a code that the driver never gives
 
 pcu_gate *pcu_gate_new(bool hold);
 void pcu_gate_ref(pcu_gate *gate);

@@ -34,7 +34,19 @@ func (c *primary) Do(f func()) (err error) {
 	if err := check(pushed); err != nil {
 		return err
 	}
-	defer func() { err = check(C.pcu_pop(pushed)) }()
+	defer func() { err = check(C.pcu_pop(pushed, C.pcu_outcome{})) }()
 	f()
 	return nil
+}
+
+// Relaxed runs f on a thread whose calls into CUDA neither fail because a graph is being captured nor
+// ruin the capture. It is for calls into other libraries that need no context. It never loads the driver.
+func Relaxed(f func()) {
+	if loaded.Load() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		mode := C.pcu_relax()
+		defer C.pcu_restore(mode)
+	}
+	f()
 }

@@ -7,6 +7,10 @@
 // call into the driver pushes the context, works and pops it within one C call. Every method is safe
 // from any goroutine, and leaves the thread's current context as it was.
 //
+// While any thread captures a graph in CUDA's global mode, allocating, freeing, pinning and waiting fail
+// on every other thread and ruin the capture, unless that thread is in relaxed mode. So each call also
+// relaxes its thread, and puts the mode back.
+//
 // Without cgo, on a system other than Linux, or under the tag nocuda, [Built] is false and [Load]
 // fails with an error that matches [errors.ErrUnsupported].
 package cuda

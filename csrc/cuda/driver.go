@@ -34,8 +34,11 @@ func bind(lib *dl.Library) error {
 }
 
 func check(o C.pcu_outcome) error {
-	if o.code == C.PCUDA_SUCCESS {
+	switch o.code {
+	case C.PCUDA_SUCCESS:
 		return nil
+	case C.PCU_CAPTURING:
+		return ErrCapturing
 	}
 	return &Error{Func: C.GoString(o.function), Code: Result(o.code)}
 }

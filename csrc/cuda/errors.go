@@ -1,11 +1,16 @@
 package cuda
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
 
 // Failures that the driver has no code for.
 var (
 	ErrBadPointer    = errors.New("not mapped GPU memory")
 	ErrForeignStream = errors.New("the stream belongs to another CUDA context")
+	ErrCapturing     = fmt.Errorf("the stream is capturing a CUDA graph; use another stream, or wait until the capture has ended: %w", fs.ErrInvalid)
 	ErrAbandoned     = errors.New("the gate was never queued on a stream")
 )
 

@@ -78,7 +78,7 @@ static pcu_outcome add_callback(pcu_stream stream, pcu_gate *gate) {
 }
 
 pcu_outcome pcu_gate_queue(uintptr_t context, uintptr_t stream, pcu_gate *gate) {
-	pcu_outcome queued = WITHIN(context, add_callback((pcu_stream)stream, gate));
+	pcu_outcome queued = ON_STREAM(context, stream, add_callback((pcu_stream)stream, gate));
 	if (queued.code) {
 		reach(gate, queued);
 		pcu_gate_open(gate);

@@ -2,21 +2,35 @@
 
 #include "table.h"
 
+pcu_outcome pcu_refuse_capturing(pcu_stream stream) {
+	pcu_capture_status status = PCU_STREAM_CAPTURE_STATUS_NONE;
+	pcu_outcome asked = CALL(cuStreamIsCapturing, stream, &status);
+	// The legacy stream is part of the capture of any stream that synchronises with it.
+	bool implicit = asked.code == PCUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+	bool capturing = implicit || (!asked.code && status != PCU_STREAM_CAPTURE_STATUS_NONE);
+	// Any other failure is for the work to report, in its own name.
+	return (pcu_outcome){capturing ? PCU_CAPTURING : PCUDA_SUCCESS, NULL, 0};
+}
+
+pcu_outcome pcu_stream_live(uintptr_t context, uintptr_t stream) {
+	return WITHIN(context, pcu_refuse_capturing((pcu_stream)stream));
+}
+
 pcu_outcome pcu_stream_create(uintptr_t context) {
 	pcu_stream stream = NULL;
 	RETURN_WITH(WITHIN(context, CALL(cuStreamCreate, &stream, PCU_STREAM_NON_BLOCKING)), (uintptr_t)stream);
 }
 
 pcu_outcome pcu_stream_destroy(uintptr_t context, uintptr_t stream) {
-	return WITHIN(context, CALL(cuStreamDestroy_v2, (pcu_stream)stream));
+	return ON_STREAM(context, stream, CALL(cuStreamDestroy_v2, (pcu_stream)stream));
 }
 
 pcu_outcome pcu_stream_sync(uintptr_t context, uintptr_t stream) {
-	return WITHIN(context, CALL(cuStreamSynchronize, (pcu_stream)stream));
+	return ON_STREAM(context, stream, CALL(cuStreamSynchronize, (pcu_stream)stream));
 }
 
 pcu_outcome pcu_stream_query(uintptr_t context, uintptr_t stream) {
-	return WITHIN(context, CALL(cuStreamQuery, (pcu_stream)stream));
+	return ON_STREAM(context, stream, CALL(cuStreamQuery, (pcu_stream)stream));
 }
 
 pcu_outcome pcu_stream_context(uintptr_t context, uintptr_t stream) {
@@ -25,7 +39,7 @@ pcu_outcome pcu_stream_context(uintptr_t context, uintptr_t stream) {
 }
 
 pcu_outcome pcu_stream_wait(uintptr_t context, uintptr_t stream, uintptr_t event) {
-	return WITHIN(context, CALL(cuStreamWaitEvent, (pcu_stream)stream, (pcu_event)event, 0));
+	return ON_STREAM(context, stream, CALL(cuStreamWaitEvent, (pcu_stream)stream, (pcu_event)event, 0));
 }
 
 pcu_outcome pcu_event_create(uintptr_t context, bool blocking) {
@@ -90,7 +104,7 @@ static pcu_outcome enqueue(bool to_device, const pcu_copy *copies, size_t count,
 
 pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, const pcu_copy *copies, size_t count, uintptr_t stream,
                         uintptr_t event) {
-	return WITHIN(context, enqueue(to_device, copies, count, (pcu_stream)stream, (pcu_event)event));
+	return ON_STREAM(context, stream, enqueue(to_device, copies, count, (pcu_stream)stream, (pcu_event)event));
 }
 
 static pcu_outcome copy_now(bool to_device, pcu_copy copy, pcu_stream stream) {
@@ -101,9 +115,9 @@ static pcu_outcome copy_now(bool to_device, pcu_copy copy, pcu_stream stream) {
 pcu_outcome pcu_copy_now(uintptr_t context, bool to_device, pcu_deviceptr ptr, unsigned char *host, int64_t length,
                          uintptr_t stream) {
 	pcu_copy copy = {ptr, (uintptr_t)host, length};
-	return WITHIN(context, copy_now(to_device, copy, (pcu_stream)stream));
+	return ON_STREAM(context, stream, copy_now(to_device, copy, (pcu_stream)stream));
 }
 
 pcu_outcome pcu_memset(uintptr_t context, pcu_deviceptr ptr, unsigned char value, size_t size, uintptr_t stream) {
-	return WITHIN(context, CALL(cuMemsetD8Async, ptr, value, size, (pcu_stream)stream));
+	return ON_STREAM(context, stream, CALL(cuMemsetD8Async, ptr, value, size, (pcu_stream)stream));
 }

@@ -51,6 +51,10 @@ func (c *primary) CheckStream(s Stream) error {
 	return err
 }
 
+func (c *primary) CheckNotCapturing(s Stream) error {
+	return check(C.pcu_stream_live(c.raw(), C.uintptr_t(s)))
+}
+
 func (c *primary) NewEvent(blocking bool) (Event, error) {
 	return value[Event](C.pcu_event_create(c.raw(), C.bool(blocking)))
 }

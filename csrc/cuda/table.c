@@ -65,12 +65,30 @@ pcu_outcome pcu_device_memory(int ordinal) {
 	RETURN_WITH(ON_DEVICE(ordinal, CALL(cuDeviceTotalMem_v2, &size, device)), size);
 }
 
-pcu_outcome pcu_retain(int ordinal) {
-	pcu_context context = NULL;
-	RETURN_WITH(ON_DEVICE(ordinal, CALL(cuDevicePrimaryCtxRetain, &context, device)), (uintptr_t)context);
+// The exchange fails only in a driver that has shut down, which the work beside it reports.
+static pcu_capture_mode exchange(pcu_capture_mode mode) {
+	pcu_driver.cuThreadExchangeStreamCaptureMode(&mode);
+	return mode;
 }
 
-pcu_outcome pcu_release(int ordinal) { return ON_DEVICE(ordinal, CALL(cuDevicePrimaryCtxRelease_v2, device)); }
+pcu_capture_mode pcu_relax(void) { return exchange(PCU_STREAM_CAPTURE_MODE_RELAXED); }
+
+void pcu_restore(pcu_capture_mode mode) { exchange(mode); }
+
+pcu_outcome pcu_retain(int ordinal) {
+	pcu_context context = NULL;
+	pcu_capture_mode mode = pcu_relax();
+	pcu_outcome retained = ON_DEVICE(ordinal, CALL(cuDevicePrimaryCtxRetain, &context, device));
+	pcu_restore(mode);
+	RETURN_WITH(retained, (uintptr_t)context);
+}
+
+pcu_outcome pcu_release(int ordinal) {
+	pcu_capture_mode mode = pcu_relax();
+	pcu_outcome released = ON_DEVICE(ordinal, CALL(cuDevicePrimaryCtxRelease_v2, device));
+	pcu_restore(mode);
+	return released;
+}
 
 pcu_outcome pcu_current(void) {
 	pcu_context context = NULL;
@@ -80,10 +98,14 @@ pcu_outcome pcu_current(void) {
 pcu_outcome pcu_push(uintptr_t context) {
 	if (!context)
 		return (pcu_outcome){PCUDA_ERROR_INVALID_CONTEXT, "use after Release", 0};
-	return CALL(cuCtxPushCurrent_v2, (pcu_context)context);
+	pcu_outcome pushed = CALL(cuCtxPushCurrent_v2, (pcu_context)context);
+	if (!pushed.code)
+		pushed.value = (uint64_t)pcu_relax();
+	return pushed;
 }
 
-pcu_outcome pcu_pop(pcu_outcome work) {
+pcu_outcome pcu_pop(pcu_outcome pushed, pcu_outcome work) {
+	pcu_restore((pcu_capture_mode)pushed.value);
 	pcu_context context;
 	pcu_outcome popped = CALL(cuCtxPopCurrent_v2, &context);
 	return work.code || !popped.code ? work : popped;

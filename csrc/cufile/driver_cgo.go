@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unsafe"
+
+	"github.com/penstock-go/penstock/csrc/cuda"
 )
 
 func (l *library) Open() error {
@@ -46,7 +48,9 @@ func (l *library) Close() error {
 		return nil
 	}
 	before, _ := l.UseCount()
-	err := l.check("cuFileDriverClose", C.pcf_close())
+	var status C.pcf_status
+	cuda.Relaxed(func() { status = C.pcf_close() }) // it frees memory on the GPU
+	err := l.check("cuFileDriverClose", status)
 	if after, _ := l.UseCount(); err != nil && after >= before {
 		return err // still held: the next Open reuses it, and the next last Close tries again
 	}

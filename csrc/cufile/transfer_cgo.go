@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math"
 	"syscall"
+
+	"github.com/penstock-go/penstock/csrc/cuda"
 )
 
 func (l *library) RegisterFile(fd int) (File, error) {
@@ -31,7 +33,7 @@ func (l *library) DeregisterFile(f File) error {
 	if err := l.needOpen(function); err != nil {
 		return err
 	}
-	C.pcf_deregister_file(C.uintptr_t(f))
+	cuda.Relaxed(func() { C.pcf_deregister_file(C.uintptr_t(f)) })
 	return nil
 }
 

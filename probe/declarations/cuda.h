@@ -9,6 +9,8 @@ typedef int pcu_result;
 typedef int pcu_device;
 typedef int pcu_device_attribute;
 typedef int pcu_pointer_attribute;
+typedef int pcu_capture_mode;
+typedef int pcu_capture_status;
 typedef unsigned long long pcu_deviceptr;
 typedef struct pcu_opaque_context *pcu_context;
 typedef struct pcu_opaque_stream *pcu_stream;
@@ -24,6 +26,9 @@ typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 #define PCU_CONSTANTS(X)                         \
 	X(CUDA_SUCCESS, 0)                           \
 	X(CUDA_ERROR_INVALID_CONTEXT, 201)           \
+	X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)   \
+	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)         \
+	X(CU_STREAM_CAPTURE_STATUS_NONE, 0)          \
 	X(CU_STREAM_NON_BLOCKING, 1)                 \
 	X(CU_EVENT_BLOCKING_SYNC, 1)                 \
 	X(CU_EVENT_DISABLE_TIMING, 2)                \
@@ -60,6 +65,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuCtxPushCurrent_v2, (pcu_context))                                                  \
 	X(cuCtxPopCurrent_v2, (pcu_context *))                                                 \
 	X(cuCtxGetCurrent, (pcu_context *))                                                    \
+	X(cuThreadExchangeStreamCaptureMode, (pcu_capture_mode *))                             \
 	X(cuMemGetInfo_v2, (size_t *, size_t *))                                               \
 	X(cuMemAlloc_v2, (pcu_deviceptr *, size_t))                                            \
 	X(cuMemFree_v2, (pcu_deviceptr))                                                       \
@@ -75,6 +81,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuStreamSynchronize, (pcu_stream))                                                   \
 	X(cuStreamQuery, (pcu_stream))                                                         \
 	X(cuStreamGetCtx, (pcu_stream, pcu_context *))                                         \
+	X(cuStreamIsCapturing, (pcu_stream, pcu_capture_status *))                             \
 	X(cuStreamWaitEvent, (pcu_stream, pcu_event, unsigned int))                            \
 	X(cuStreamAddCallback, (pcu_stream, pcu_callback, void *, unsigned int))               \
 	X(cuEventCreate, (pcu_event *, unsigned int))                                          \
@@ -111,6 +118,8 @@ PCU_CHECK_TYPE(pcu_result, CUresult)
 PCU_CHECK_TYPE(pcu_device, CUdevice)
 PCU_CHECK_TYPE(pcu_device_attribute, CUdevice_attribute)
 PCU_CHECK_TYPE(pcu_pointer_attribute, CUpointer_attribute)
+PCU_CHECK_TYPE(pcu_capture_mode, CUstreamCaptureMode)
+PCU_CHECK_TYPE(pcu_capture_status, CUstreamCaptureStatus)
 PCU_CHECK_TYPE(pcu_deviceptr, CUdeviceptr)
 PCU_CHECK_TYPE(pcu_context, CUcontext)
 PCU_CHECK_TYPE(pcu_stream, CUstream)
@@ -123,6 +132,8 @@ PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
 #define pcu_device CUdevice
 #define pcu_device_attribute CUdevice_attribute
 #define pcu_pointer_attribute CUpointer_attribute
+#define pcu_capture_mode CUstreamCaptureMode
+#define pcu_capture_status CUstreamCaptureStatus
 #define pcu_deviceptr CUdeviceptr
 #define pcu_context CUcontext
 #define pcu_stream CUstream
@@ -155,6 +166,8 @@ PCU_CHECK_FUNCTION(cuMemcpyBatchAsync_v2, PCU_COPY_BATCH_PARAMETERS)
 #undef pcu_device
 #undef pcu_device_attribute
 #undef pcu_pointer_attribute
+#undef pcu_capture_mode
+#undef pcu_capture_status
 #undef pcu_deviceptr
 #undef pcu_context
 #undef pcu_stream

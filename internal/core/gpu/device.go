@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/internal/core/track"
@@ -169,5 +170,9 @@ func (d *Device) Copy(dir cuda.Direction, ptr cuda.DevicePtr, p []byte) (err err
 }
 
 // Quiesce waits for a stream after a failed call, which may have left a copy running. If this wait
-// fails too the context is dead, and runs nothing more.
-func (d *Device) Quiesce(s cuda.Stream) { _ = d.SyncStream(s) }
+// fails too the context is dead, and runs nothing more. A capture on the stream has to end first.
+func (d *Device) Quiesce(s cuda.Stream) {
+	for errors.Is(d.SyncStream(s), cuda.ErrCapturing) {
+		time.Sleep(time.Millisecond)
+	}
+}

@@ -8,6 +8,8 @@
 //   - One thread runs the callbacks of all streams, and refuses them every CUDA call.
 //   - With CUDA_DEVICE_MAX_CONNECTIONS=1, all the streams of a device share one queue.
 //   - Freeing or unregistering memory waits for all queued work, and keeps other calls out meanwhile.
+//   - Beside a capture, a thread that is not relaxed may not allocate, free, pin or wait. Only fills can be
+//     captured. Any other use of a capturing stream ruins the capture.
 //
 // Misuse fails the call and is kept for [Violations]. The state belongs to the process, so tests that
 // inject faults or count resources cannot run in parallel. The controls panic if the double cannot be

@@ -11,15 +11,19 @@ const PieceSize = 2 << 20
 
 var openForeign = opener(func() (string, error) { return build("foreign", "libforeign.so") })
 
-func foreign(ctx cuda.Context, name string, words []int64) error {
+func foreign(ctx cuda.Context, name string, words []int64) (err error) {
+	if err := ctx.Do(func() { err = callForeign(name, words) }); err != nil {
+		return err
+	}
+	return err
+}
+
+func callForeign(name string, words []int64) error {
 	lib, err := openForeign()
 	if err != nil {
 		return err
 	}
-	var code int64
-	if err := ctx.Do(func() { code, err = lib.Call(name, asBytes(words)) }); err != nil {
-		return err
-	}
+	code, err := lib.Call(name, asBytes(words))
 	if code != 0 {
 		return fmt.Errorf("%s: %w", name, cuda.Result(code))
 	}

@@ -1,4 +1,4 @@
-// Allocates GPU memory as other libraries do, from whichever libcuda.so.1 the process has loaded.
+// Allocates GPU memory and captures graphs as other libraries do, in whichever libcuda.so.1 the process has loaded.
 // Each function takes 64-bit words, needs a current context, and gives the driver's result.
 #include <dlfcn.h>
 #include <stddef.h>
@@ -59,5 +59,52 @@ int64_t foreign_unmap(u64 *words, size_t length) {
 		if (words[2] >> i & 1)
 			TRY(cuMemUnmap, (u64, size_t), words[0] + i * PIECE, PIECE);
 	TRY(cuMemAddressFree, (u64, size_t), words[0], words[1] * PIECE);
+	return 0;
+}
+
+// words: the stream (out). It synchronises with the legacy stream, as one from cudaStreamCreate does.
+int64_t foreign_blocking_stream(u64 *words, size_t length) {
+	(void)length;
+	TRY(cuStreamCreate, (u64 *, unsigned), &words[0], 0);
+	return 0;
+}
+
+// words: the stream, an address, a size, a value. Begins a capture in global mode, with a fill in it.
+int64_t foreign_begin_capture(u64 *words, size_t length) {
+	(void)length;
+	TRY(cuStreamBeginCapture_v2, (u64, int), words[0], 0);
+	TRY(cuMemsetD8Async, (u64, unsigned char, size_t, u64), words[1], (unsigned char)words[3], words[2], words[0]);
+	return 0;
+}
+
+// words: as for foreign_begin_capture, then the graph's number of nodes (out). Runs the graph too.
+int64_t foreign_end_capture(u64 *words, size_t length) {
+	(void)length;
+	void *graph = NULL, *runnable = NULL;
+	TRY(cuStreamEndCapture, (u64, void **), words[0], &graph);
+	TRY(cuGraphGetNodes, (void *, void *, u64 *), graph, NULL, &words[4]);
+	TRY(cuGraphInstantiateWithFlags, (void **, void *, u64), &runnable, graph, 0);
+	TRY(cuGraphLaunch, (void *, u64), runnable, words[0]);
+	TRY(cuStreamSynchronize, (u64), words[0]);
+	TRY(cuGraphExecDestroy, (void *), runnable);
+	TRY(cuGraphDestroy, (void *), graph);
+	return 0;
+}
+
+// words: a capture mode for this thread, and then the one that it had. It needs no context.
+int64_t foreign_exchange_mode(u64 *words, size_t length) {
+	(void)length;
+	int mode = (int)words[0];
+	TRY(cuThreadExchangeStreamCaptureMode, (int *), &mode);
+	words[0] = (u64)mode;
+	return 0;
+}
+
+// words: the capture mode in which to allocate. The caller puts the thread's own back.
+int64_t foreign_alloc_unrelaxed(u64 *words, size_t length) {
+	u64 ptr = 0;
+	foreign_exchange_mode(words, length);
+	TRY(cuMemAlloc_v2, (u64 *, size_t), &ptr, 1);
+	TRY(cuMemFree_v2, (u64), ptr);
 	return 0;
 }

@@ -43,23 +43,27 @@ API cuMemcpyDtoHAsync_v2(void *to, devptr from, size_t size, object *stream) {
 }
 
 API cuMemcpyHtoD_v2(devptr to, void *from, size_t size) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	return copy(&c, TO_DEVICE | BLOCKING, to, from, size, NULL);
 }
 
 API cuMemcpyDtoH_v2(void *to, devptr from, size_t size) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	return copy(&c, TO_HOST | BLOCKING, from, to, size, NULL);
 }
 
 API cuMemsetD8Async(devptr ptr, unsigned char value, size_t size, object *stream) {
 	BEGIN(NEEDS_CONTEXT);
 	char *backing;
-	TRY(find_stream(&c, stream, &stream));
+	TRY(resolve_stream(&c, stream, &stream));
 	if (size == 0)
 		return OK;
 	TRY(find_backing(&c, ptr, size, &backing));
-	return submit(stream, (op){.kind = FILL, .to = backing, .fill = value, .size = size});
+	op fill = {.kind = FILL, .to = backing, .fill = value, .size = size};
+	if (stream->capture)
+		return capture(stream, fill);
+	TRY(check_not_capturing(&c, stream));
+	return submit(stream, fill);
 }
 
 // Not CUDA: the host address behind device memory, or NULL. It lets another double move data from a

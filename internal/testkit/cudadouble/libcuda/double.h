@@ -22,6 +22,10 @@ enum {
 	ALREADY_REGISTERED = 712,
 	NOT_REGISTERED = 713,
 	NOT_PERMITTED = 800,
+	CAPTURE_UNSUPPORTED = 900,
+	CAPTURE_INVALIDATED = 901,
+	CAPTURE_IMPLICIT = 906,
+	CAPTURE_WRONG_THREAD = 908,
 };
 
 enum { MAX_DEVICES = 8 };
@@ -48,6 +52,8 @@ typedef struct {
 	device *device;
 	lane own;
 	mark last;
+	struct graph *capture; // in progress on this stream
+	bool blocking;         // it synchronises with the legacy stream
 } object;
 
 // A device's address is also the handle of its primary context.
@@ -90,6 +96,7 @@ enum {
 	ACTS_ANYWAY = 2, // a fault is reported after the call has had its effect
 	THREAD_ONLY = 4, // cannot fail on a live context, so fails only when a fault names it
 	BEFORE_INIT = 8,
+	UNSAFE = 16, // forbidden beside a capture, unless the thread is relaxed
 };
 
 typedef struct {
@@ -116,6 +123,11 @@ int misuse(const call *c, int code, const char *format, ...) __attribute__((form
 			return failed;   \
 	} while (0)
 
+// capture.c
+int check_unsafe(const call *c);
+int check_not_capturing(const call *c, object *stream);
+int capture(object *stream, op work);
+
 // context.c
 device *current_device(void);
 
@@ -128,7 +140,8 @@ void await(mark m);
 void drain(void);
 
 // stream.c
-int find_stream(const call *c, object *handle, object **stream);
+int resolve_stream(const call *c, object *handle, object **stream);
+int find_stream(const call *c, object *handle, object **stream); // which must not be capturing
 
 // memory.c
 typedef struct region {

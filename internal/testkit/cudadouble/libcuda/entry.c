@@ -49,6 +49,8 @@ static int admit(call *c, int flags) {
 			return misuse(c, CONTEXT_IS_DESTROYED, "the current context was released");
 		c->fault = c->device->broken;
 	}
+	if (flags & UNSAFE)
+		TRY(check_unsafe(c));
 	if (fault.countdown > 0 && targeted(c->name, flags) && --fault.countdown == 0) {
 		fired = true;
 		c->fault = (int)fault.code;

@@ -99,12 +99,12 @@ API cuMemGetInfo_v2(size_t *available, size_t *total) {
 }
 
 API cuMemAlloc_v2(devptr *ptr, size_t size) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	return allocate(&c, PLAIN, ptr, size);
 }
 
 API cuMemFree_v2(devptr ptr) {
-	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY);
+	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY | UNSAFE);
 	region *r = find_region(ptr);
 	if (!r || r->base != ptr || (r->kind != PLAIN && r->kind != POOL))
 		return misuse(&c, INVALID_VALUE, "%#llx is not the start of a live allocation", ptr);
@@ -116,7 +116,7 @@ API cuMemFree_v2(devptr ptr) {
 }
 
 API cuMemHostRegister_v2(void *host, size_t size, unsigned flags) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	devptr base = (uintptr_t)host;
 	if (!host || !size)
 		return INVALID_VALUE;
@@ -129,7 +129,7 @@ API cuMemHostRegister_v2(void *host, size_t size, unsigned flags) {
 }
 
 API cuMemHostUnregister(void *host) {
-	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY);
+	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY | UNSAFE);
 	region *r = find_region((uintptr_t)host);
 	if (!r || r->kind != HOST || r->base != (uintptr_t)host)
 		return misuse(&c, NOT_REGISTERED, "%p is not the start of registered memory", host);

@@ -28,7 +28,7 @@ static int check_own(const call *c, const object *handle, unsigned kind) {
 	return OK;
 }
 
-int find_stream(const call *c, object *handle, object **stream) {
+int resolve_stream(const call *c, object *handle, object **stream) {
 	static __thread object *per_thread[MAX_DEVICES];
 	object **mine = &per_thread[c->device - state.devices];
 	switch ((uintptr_t)handle) {
@@ -46,6 +46,11 @@ int find_stream(const call *c, object *handle, object **stream) {
 	return check_own(c, handle, STREAM);
 }
 
+int find_stream(const call *c, object *handle, object **stream) {
+	TRY(resolve_stream(c, handle, stream));
+	return check_not_capturing(c, *stream);
+}
+
 static int submit_to(const call *c, object *handle, op work) {
 	object *stream;
 	TRY(find_stream(c, handle, &stream));
@@ -59,9 +64,10 @@ static int synchronize(const call *c, mark m) {
 
 API cuStreamCreate(object **handle, unsigned flags) {
 	BEGIN(NEEDS_CONTEXT);
-	if (flags != 1)
-		return misuse(&c, INVALID_VALUE, "flags %#x: only non-blocking streams are modelled", flags);
+	if (flags > 1)
+		return misuse(&c, INVALID_VALUE, "flags %#x", flags);
 	TRY(create(&c, STREAM, handle));
+	(*handle)->blocking = !flags;
 	c.device->streams++;
 	return OK;
 }
@@ -69,19 +75,20 @@ API cuStreamCreate(object **handle, unsigned flags) {
 API cuStreamDestroy_v2(object *stream) {
 	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY);
 	TRY(check_own(&c, stream, STREAM));
+	TRY(check_not_capturing(&c, stream));
 	stream->kind = DESTROYED;
 	c.device->streams--;
 	return c.fault;
 }
 
 API cuStreamSynchronize(object *stream) {
-	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY);
+	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY | UNSAFE);
 	TRY(find_stream(&c, stream, &stream));
 	return synchronize(&c, stream->last);
 }
 
 API cuStreamQuery(object *stream) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	TRY(find_stream(&c, stream, &stream));
 	return passed(stream->last) ? OK : NOT_READY;
 }
@@ -142,13 +149,13 @@ API cuEventRecord(object *event, object *stream) {
 }
 
 API cuEventSynchronize(object *event) {
-	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY);
+	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY | UNSAFE);
 	TRY(check_own(&c, event, EVENT));
 	return synchronize(&c, event->last);
 }
 
 API cuEventQuery(object *event) {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
 	TRY(check_own(&c, event, EVENT));
 	return passed(event->last) ? OK : NOT_READY;
 }
