@@ -12,7 +12,7 @@ import (
 )
 
 // A HostBuffer is Go memory that CUDA has pinned. It copies to and from the GPU at the speed of the
-// link, and is aligned for package aio. It outlives its handle.
+// link, and is aligned for package aio. It outlives its handle. Until Free, a forked child does not have it.
 type HostBuffer struct {
 	mu      sync.Mutex
 	pin     *hostPin // nil once freed
@@ -35,7 +35,7 @@ func (h *Handle) AllocHost(n int64) (*HostBuffer, error) {
 		}
 		if n > 0 {
 			pin.pinner.Pin(&pin.data[0])
-			if err := h.device.HostRegister(pin.data); err != nil {
+			if err := h.device.PinPages(pin.data); err != nil {
 				pin.pinner.Unpin()
 				return err
 			}
@@ -58,7 +58,7 @@ var abandoned sync.Map
 
 func (p *hostPin) release() (err error) {
 	if len(p.data) > 0 {
-		err = p.device.HostUnregister(p.data)
+		err = p.device.UnpinPages(p.data)
 	}
 	if err == nil {
 		p.pinner.Unpin()

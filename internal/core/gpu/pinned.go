@@ -22,7 +22,7 @@ type Pinned struct {
 func (d *Device) Pin(n int, counter *atomic.Int64) (*Pinned, error) {
 	m, err := hostmem.Map(n, d.NUMANode)
 	if err == nil {
-		if err = d.HostRegister(m.Bytes); err != nil {
+		if err = d.PinPages(m.Bytes); err != nil {
 			err = errors.Join(err, m.Unmap())
 		}
 	}
@@ -36,9 +36,29 @@ func (d *Device) Pin(n int, counter *atomic.Int64) (*Pinned, error) {
 // Free releases the memory, which no copy may be using.
 func (p *Pinned) Free() error {
 	p.counter.Add(-int64(len(p.Bytes)))
-	if err := p.device.HostUnregister(p.Bytes); err != nil {
+	if err := p.device.UnpinPages(p.Bytes); err != nil {
 		// The driver still knows these addresses, and would take other memory mapped there for this.
 		return err
 	}
 	return p.mapping.Unmap()
+}
+
+// PinPages registers b, which starts a page and shares none, with the driver. A forked child does not have it.
+func (d *Device) PinPages(b []byte) error {
+	err := hostmem.HideFromForks(b)
+	if err == nil {
+		err = d.HostRegister(b)
+	}
+	if err != nil {
+		return errors.Join(err, hostmem.ShowToForks(b))
+	}
+	return nil
+}
+
+// UnpinPages undoes PinPages. If it fails, b must never be used for anything else.
+func (d *Device) UnpinPages(b []byte) error {
+	if err := d.HostUnregister(b); err != nil {
+		return err
+	}
+	return hostmem.ShowToForks(b)
 }

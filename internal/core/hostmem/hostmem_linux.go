@@ -39,6 +39,17 @@ func Lock(b []byte) error { return os.NewSyscallError("mlock", unix.Mlock(b)) }
 // Unlock undoes Lock.
 func Unlock(b []byte) error { return os.NewSyscallError("munlock", unix.Munlock(b)) }
 
+// HideFromForks leaves b, whose pages hold nothing else, out of child processes. Otherwise, before Linux 5.9
+// and on gVisor, a write after a fork gives this process a new page, and a device goes on using the old one.
+func HideFromForks(b []byte) error {
+	return os.NewSyscallError("madvise", unix.Madvise(b, unix.MADV_DONTFORK))
+}
+
+// ShowToForks undoes HideFromForks, as it must be before the Go heap reuses b.
+func ShowToForks(b []byte) error {
+	return os.NewSyscallError("madvise", unix.Madvise(b, unix.MADV_DOFORK))
+}
+
 // Map returns n bytes, populated, in huge pages if possible, and preferably on a NUMA node (-1 for any).
 func Map(n, node int) (Mapping, error) {
 	whole, err := unix.Mmap(-1, 0, n+hugePageBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)

@@ -27,6 +27,12 @@ func Lock([]byte) error { return errors.ErrUnsupported }
 // Unlock needs Linux.
 func Unlock([]byte) error { return errors.ErrUnsupported }
 
+// HideFromForks needs Linux.
+func HideFromForks([]byte) error { return errors.ErrUnsupported }
+
+// ShowToForks needs Linux.
+func ShowToForks([]byte) error { return errors.ErrUnsupported }
+
 // Map needs Linux.
 func Map(int, int) (Mapping, error) { return Mapping{}, errors.ErrUnsupported }
 
