@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/penstock-go/penstock/builder/internal/native"
 	"github.com/penstock-go/penstock/probe"
 )
 
@@ -18,9 +19,10 @@ type Plan struct {
 	Toolkit  probe.Find
 	Compiler probe.Compiler
 
-	host  probe.Host
-	noCgo error // why no native code can be built
-	err   error
+	host     probe.Host
+	cxxFlags []string
+	noCgo    error // why no native code can be built
+	err      error
 }
 
 // A Result is the verdict on one op.
@@ -34,7 +36,8 @@ type Result struct {
 	Trials         []*probe.Trial // the evidence
 
 	packages []probe.Package
-	headers  []string // paths, for the fingerprint
+	toolkit  native.Toolkit // zero unless the op requires CUDA
+	headers  []string       // paths, for the fingerprint
 	ldflags  []string
 	broken   bool // its own code does not compile, so no switch can put it in
 }
@@ -117,8 +120,18 @@ func (p *Plan) add(op *Op, path []*Op) {
 			p.add(required, append(path, op))
 		}
 		p.err = errors.Join(p.err, op.validate())
-		p.Results = append(p.Results, &Result{Op: op})
+		r := &Result{Op: op}
+		if slices.ContainsFunc(op.Requires, p.bringsToolkit) {
+			r.toolkit = native.FindToolkit(p.host)
+		}
+		p.Results = append(p.Results, r)
 	}
+}
+
+// bringsToolkit reports whether op is CUDA, or a copy of it, or has the toolkit by requiring it.
+func (p *Plan) bringsToolkit(op *Op) bool {
+	r := p.result(op)
+	return r != nil && (r.toolkit != native.Toolkit{} || slices.Contains(op.Needs, Need(cudaPlatform{})))
 }
 
 func (p *Plan) result(op *Op) *Result {
@@ -128,11 +141,16 @@ func (p *Plan) result(op *Op) *Result {
 	return nil
 }
 
-// compilerFor returns the compiler with the flags of the pkg-config packages that an op has asked for so far.
+// compilerFor returns the compiler with the flags of the op's toolkit, and of the pkg-config packages that it has asked
+// for so far.
 func (p *Plan) compilerFor(r *Result) probe.Compiler {
 	c := p.Compiler
 	for _, pkg := range r.packages {
 		c = c.With(pkg)
+	}
+	c.CFlags = slices.Concat(c.CFlags, r.toolkit.IncludeFlags())
+	if !r.Op.Dlopen {
+		c.LDFlags = slices.Concat(c.LDFlags, r.toolkit.FolderFlags())
 	}
 	return c
 }
@@ -147,6 +165,7 @@ func (p *Plan) findCompiler(ctx context.Context) (remedy string) {
 		return "Install gcc and the C library's headers (build-essential on Debian and Ubuntu), " +
 			"or correct CC, CFLAGS and LDFLAGS."
 	}
+	p.cxxFlags, _ = native.UserCXXFlags(p.host) // a C++ need or source reports a malformed value
 	if p.host.Getenv("CGO_ENABLED") == "0" {
 		p.noCgo = errors.New("CGO_ENABLED=0 switches native code off")
 		return "Unset CGO_ENABLED."

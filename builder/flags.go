@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/mattn/go-shellwords"
+
+	"github.com/penstock-go/penstock/builder/internal/native"
 )
 
 // Tags returns the build tags that put in the selected ops and leave out the others, after any in GOFLAGS.
@@ -59,10 +61,7 @@ func (p *Plan) Env() []string {
 	if p.noCgo != nil {
 		return []string{"CGO_ENABLED=0"}
 	}
-	cflags, ldflags := p.Compiler.CFlags, p.Compiler.LDFlags
-	if p.host.Getenv("CGO_CFLAGS") == "" {
-		cflags = slices.Concat([]string{"-O2", "-g"}, cflags) // Go's default, which setting the variable would lose
-	}
+	cflags, ldflags := p.withGoDefault("CGO_CFLAGS", p.Compiler.CFlags), p.Compiler.LDFlags
 	for _, r := range p.Results {
 		if r.Selected {
 			ldflags = slices.Concat(ldflags, r.ldflags)
@@ -71,6 +70,10 @@ func (p *Plan) Env() []string {
 				if !r.Op.Dlopen {
 					ldflags = slices.Concat(ldflags, pkg.LDFlags)
 				}
+			}
+			cflags = slices.Concat(cflags, r.toolkit.IncludeFlags())
+			if !r.Op.Dlopen {
+				ldflags = slices.Concat(ldflags, r.toolkit.FolderFlags())
 			}
 		}
 	}
@@ -83,8 +86,17 @@ func (p *Plan) Env() []string {
 		"CGO_CPPFLAGS=", // they are in cflags
 		// Go's cache does not see files outside the module, but it does see flags.
 		"CGO_CFLAGS=" + join(slices.Concat(cflags, []string{fingerprint + p.Fingerprint()})),
+		"CGO_CXXFLAGS=" + join(p.withGoDefault("CGO_CXXFLAGS", slices.Concat(native.PreprocessorFlags(cflags), p.cxxFlags))),
 		"CGO_LDFLAGS=" + join(ldflags),
 	}
+}
+
+// withGoDefault puts Go's default for a variable before flags, as setting the variable would lose it.
+func (p *Plan) withGoDefault(variable string, flags []string) []string {
+	if p.host.Getenv(variable) != "" {
+		return flags
+	}
+	return slices.Concat([]string{"-O2", "-g"}, flags)
 }
 
 // Fingerprint identifies the compiler, toolkit, libraries and headers. A change in it makes Go compile all C code

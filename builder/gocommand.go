@@ -20,7 +20,9 @@ func GoHost(ctx context.Context) probe.Host {
 		json.Unmarshal(text, &stored) != nil {
 		return host // a broken go command speaks for itself in the build
 	}
-	for _, name := range []string{"CC", "CGO_ENABLED", "CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_LDFLAGS", "GOFLAGS", "GOOS", "GOARCH"} {
+	for _, name := range []string{
+		"CC", "CXX", "CGO_ENABLED", "CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_LDFLAGS", "GOFLAGS", "GOOS", "GOARCH",
+	} {
 		if value := stored[name]; value != "" && host.Getenv(name) == "" {
 			host.Env = append(host.Env, name+"="+value)
 		}

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
+	"github.com/penstock-go/penstock/builder/internal/native"
 	"github.com/penstock-go/penstock/probe"
 )
 
-// A Need is something that an op cannot be built without. [Function], [Header], [Program], [PkgConfig],
-// [LibraryVersion] and [ToolkitVersion] make them. An op's needs are tried in order, until one is not met.
+// A Need is something that an op cannot be built without. [Function], [Header], [Program], [CXXProgram],
+// [PkgConfig], [LibraryVersion], [ToolkitVersion] and [Check] make them. An op's needs are tried in order, until one is
+// not met.
 type Need interface {
 	// check adds its evidence to r, and returns why the need is not met.
 	check(ctx context.Context, p *Plan, r *Result) error
@@ -29,6 +32,54 @@ func Program(what, source string) Need {
 	return program{"a " + what + " program does not build", source}
 }
 
+// CXXProgram needs a C++ program to compile and link, with the compiler that [Sources] would get. Flags, such as
+// "-std=c++20" or "-lcublas", go to this trial alone.
+func CXXProgram(what, source string, flags ...string) Need {
+	return &cxxProgram{what, source, slices.Clone(flags)}
+}
+
+// Check needs a function of your own to return nil. Its error is the reason, after what, and a [*probe.Trial] in it is
+// kept as evidence. A trial that succeeded counts as nil. The compiler has the flags of the op's earlier needs.
+// Checks of different ops run at the same time.
+func Check(what string, check func(ctx context.Context, host probe.Host, compiler probe.Compiler) error) Need {
+	return &ownCheck{what, check}
+}
+
+type ownCheck struct {
+	what string
+	run  func(context.Context, probe.Host, probe.Compiler) error
+}
+
+func (n *ownCheck) check(ctx context.Context, p *Plan, r *Result) error {
+	if n.run == nil {
+		return nil // Err reports it
+	}
+	err := n.run(ctx, p.host, p.compilerFor(r))
+	if t, ok := errors.AsType[*probe.Trial](err); ok && t != nil {
+		r.keep(t)
+	}
+	if t, bare := err.(*probe.Trial); err == nil || bare && (t == nil || t.OK()) { //nolint:errorlint // one that wraps a success still says no
+		return nil
+	}
+	return fmt.Errorf("%s: %w", n.what, err)
+}
+
+type cxxProgram struct {
+	what, source string
+	flags        []string
+}
+
+func (n *cxxProgram) check(ctx context.Context, p *Plan, r *Result) error {
+	t, err := native.LinkCXX(ctx, p.host, p.compilerFor(r), n.source, slices.Concat(n.flags, r.toolkit.RuntimeFlags()))
+	if err != nil {
+		return remedied{err, "Install g++, or correct CXX."}
+	}
+	if !r.keep(t).OK() {
+		return fmt.Errorf("a %s program does not build: %w", n.what, t)
+	}
+	return nil
+}
+
 type header struct{ name string }
 
 func (n header) check(ctx context.Context, p *Plan, r *Result) error {
@@ -42,7 +93,7 @@ func (n header) check(ctx context.Context, p *Plan, r *Result) error {
 type program struct{ failure, source string }
 
 func (n program) check(ctx context.Context, p *Plan, r *Result) error {
-	if t := r.keep(p.compilerFor(r).Link(ctx, n.source)); !t.OK() {
+	if t := r.keep(p.compilerFor(r).Link(ctx, n.source, r.toolkit.RuntimeFlags()...)); !t.OK() {
 		return fmt.Errorf("%s: %w", n.failure, t)
 	}
 	return nil

@@ -3,6 +3,8 @@
 package builder_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -81,7 +83,7 @@ func TestVersionsAndPackages(t *testing.T) {
 }
 
 func TestAMistakenDeclarationIsNotAMissingLibrary(t *testing.T) {
-	for want, need := range map[string]builder.Need{"newest": builder.PkgConfig("nonesuch", "newest"), "a need is nil": nil} {
+	for want, need := range map[string]builder.Need{"newest": builder.PkgConfig("nonesuch", "newest"), "a need is nil": nil, "check for x is nil": builder.Check("x", nil)} {
 		plan := builder.Detect(t.Context(), probe.Host{Env: probetest.Env(t)}, &builder.Op{Name: "x", Needs: []builder.Need{need}})
 		if !strings.Contains(fmt.Sprint(plan.Err()), want) {
 			t.Errorf("got %v, want %q", plan.Err(), want)
@@ -102,5 +104,42 @@ func TestWrongSettingsAreNamedInAWholeTable(t *testing.T) {
 		if plan, _, _ := detectGPU(t, root, setting); !strings.Contains(plan.Table(), want) || !strings.Contains(plan.Table(), "\ngds  ") {
 			t.Errorf("%s: want %q in\n%s", setting, want, plan.Table())
 		}
+	}
+}
+
+func TestCXXProgramsAndOwnChecks(t *testing.T) {
+	const program = "static_assert(__cplusplus >= 201703L && FROM_C + FROM_CXX == 3);\nint main() { delete new int; }"
+	link := func(source string) builder.Need {
+		return builder.Check("mine", func(ctx context.Context, _ probe.Host, c probe.Compiler) error { return c.Link(ctx, source) })
+	}
+	site := builder.Check("the site", func(_ context.Context, host probe.Host, _ probe.Compiler) error {
+		if host.Getenv("SITE") == "" {
+			return errors.New("SITE is not set")
+		}
+		return nil
+	})
+	for _, c := range []struct {
+		setting string
+		need    builder.Need
+		reason  string
+		trials  int
+	}{
+		{"", builder.CXXProgram("C++17", program, "-std=c++17"), "", 1},
+		{"", builder.CXXProgram("C++17", program, "-std=c++14"), "a C++17 program does not build", 1},
+		{"CXX=nonesuch", builder.CXXProgram("C++17", program), "CXX=nonesuch names no program", 0},
+		{"SITE=1", site, "", 0},
+		{"", site, "the site: SITE is not set", 0},
+		{"", link("int main(void) { return FROM_C; }"), "", 1},
+		{"", link("int main(void) { return typo; }"), "mine: probe.c", 1},
+	} {
+		t.Run(c.reason, func(t *testing.T) {
+			t.Parallel()
+			env := probetest.Env(t, "CFLAGS=-DFROM_C=1 -std=gnu11", "CXXFLAGS=-DFROM_CXX=2", c.setting)
+			plan := builder.Detect(t.Context(), probe.Host{Env: env}, &builder.Op{Name: "x", Needs: []builder.Need{c.need}})
+			r := plan.Results[0]
+			if r.Compatible != (c.reason == "") || !strings.Contains(r.Reason, c.reason) || len(r.Trials) != c.trials || plan.Err() != nil {
+				t.Errorf("got %+v, %v", r, plan.Err())
+			}
+		})
 	}
 }

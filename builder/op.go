@@ -2,9 +2,11 @@ package builder
 
 // An Op is a part of a program that is compiled only where its needs are met.
 type Op struct {
-	Name     string
-	Switch   string // the variable that forces it in (1) or out (0)
-	Requires []*Op  // ops without which it is left out
+	Name   string
+	Switch string // the variable that forces it in (1) or out (0)
+	// Requires lists the ops without which it is left out. With [CUDA] among them, however indirectly, its needs, its
+	// sources and its cgo code get the toolkit's headers and libraries.
+	Requires []*Op
 	Needs    []Need
 	Remedy   string // what to do when a need is not met
 

@@ -15,10 +15,11 @@ import (
 // program. [SharedLibrary] and package jit compile them into a library instead.
 //
 // CUDA files are compiled for the architectures in TORCH_CUDA_ARCH_LIST, or else for the GPUs present, or else for
-// every major architecture that nvcc knows. The CUDA runtime is linked statically.
+// every major architecture that nvcc knows. The CUDA runtime is linked statically. C and C++ files can call it if the
+// op has a CUDA file too, or requires [CUDA].
 //
-// Outputs are kept in PENSTOCK_CACHE_DIR, by default penstock/ops in the user's cache folder. A cache that someone
-// else owns or can write to is refused with an error that matches [fs.ErrPermission].
+// Outputs are kept in the [Cache]. One that someone else owns or can write to is refused with an error that matches
+// [fs.ErrPermission].
 type Sources struct {
 	// FS holds the files, as an embed.FS or os.DirFS does. Every .c, .cc, .cpp, .cxx and .cu file in it is compiled,
 	// and any file can be included. Names that begin with a dot are passed over.
@@ -92,7 +93,7 @@ func sourceJob(r *Result, form native.Form) (native.Job, error) {
 	s := r.Op.Sources
 	tree, err := native.ReadTree(s.FS)
 	job := native.Job{
-		Name: r.Op.Name, Form: form, Tree: tree,
+		Name: r.Op.Name, Form: form, Tree: tree, Toolkit: r.toolkit,
 		CFlags: s.CFlags, CXXFlags: s.CXXFlags, NVCCFlags: s.NVCCFlags, LDFlags: slices.Concat(s.LDFlags, r.ldflags),
 	}
 	for _, pkg := range r.packages {
@@ -105,5 +106,5 @@ func sourceJob(r *Result, form native.Form) (native.Job, error) {
 }
 
 func (p *Plan) toolchain(ctx context.Context, job native.Job) (*native.Toolchain, error) {
-	return native.FindToolchain(ctx, p.host, p.Compiler, p.Toolkit, job.Tree)
+	return native.FindToolchain(ctx, p.host, p.Compiler, p.Toolkit, job)
 }

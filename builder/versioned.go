@@ -96,6 +96,10 @@ func (op *Op) validate() error {
 		switch n := need.(type) {
 		case nil:
 			errs = append(errs, fmt.Errorf("op %s: a need is nil", op.Name))
+		case *ownCheck:
+			if n.run == nil {
+				errs = append(errs, fmt.Errorf("op %s: the check for %s is nil", op.Name, n.what))
+			}
 		case pkgConfig:
 			constraint = n.constraint
 		case libraryVersion:

@@ -85,6 +85,29 @@ func (h Host) cudaHeaders(home string) []string {
 	return headers
 }
 
+// ToolkitFolders returns the folders of [Host.Toolkit] that hold CUDA's headers and the CUDA runtime. Either is empty if
+// the toolkit lacks it. Links are followed, since a conda prefix's lib has much besides CUDA.
+func (h Host) ToolkitFolders() (include, library string) {
+	toolkit := h.Toolkit()
+	if !toolkit.Found() {
+		return "", ""
+	}
+	return folderOf(h.includeDirs(toolkit.Path), "cuda_runtime_api.h", "cuda.h"),
+		folderOf(h.libraryDirs(toolkit.Path), "libcudart_static.a", "libcudart.so*", "libcufile.so*")
+}
+
+// folderOf returns the real folder of the first file that matches, trying the patterns in order.
+func folderOf(dirs []string, patterns ...string) string {
+	for _, pattern := range patterns {
+		for _, dir := range dirs {
+			if files := glob(dir, pattern); len(files) > 0 {
+				return filepath.Dir(resolved(files[0]))
+			}
+		}
+	}
+	return ""
+}
+
 // ROCm finds AMD's toolkit: from ROCM_HOME, ROCM_PATH, hipcc on PATH, then /opt.
 func (h Host) ROCm() Find {
 	list := slices.Concat(places("ROCM_HOME", h.paths("ROCM_HOME")...), places("ROCM_PATH", h.paths("ROCM_PATH")...))

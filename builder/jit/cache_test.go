@@ -5,6 +5,7 @@ package jit_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-go/penstock/builder"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/probe"
 )
 
 const fortyTwo = "src/answer.c=int answer = 42;"
@@ -73,6 +76,11 @@ func TestAKilledBuildDoesNoHarm(t *testing.T) {
 	if _, err := answer(ctx, r.env, r.op); !errors.Is(err, context.DeadlineExceeded) || r.compiles() != 1 {
 		t.Errorf("behind another build: %v after %d compiles", err, r.compiles())
 	}
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := builder.ClearCache(brief, probe.Host{Env: r.env}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("clearing under a build: %v", err)
+	}
 	r.must(cmd.Process.Kill())
 	_ = cmd.Wait()
 	staged := func() int {
@@ -118,4 +126,41 @@ func TestTheCacheIsPrivate(t *testing.T) {
 		_ = r.expectError("belongs to user 12345")
 		r.must(os.Chown(path, 0, -1))
 	}
+}
+
+func TestTheCacheKeepsToItsLimit(t *testing.T) {
+	r := newRig(t, "src/answer.c=int answer = N; char filler[400 << 10] = {1};", "the cache/notes.txt")
+	r.env = append(r.env, "PENSTOCK_CACHE_LIMIT_MIB=1")
+	host := probe.Host{Env: r.env}
+	load := func(n int32, compiles int) {
+		t.Helper()
+		r.op.Sources.CFlags = []string{fmt.Sprint("-DN=", n)}
+		r.expect(n, compiles)
+	}
+	holds := func(want int) []builder.CachedOutput {
+		t.Helper()
+		cache, err := builder.ReadCache(host)
+		folders, _ := filepath.Glob(cache.Dir + "/answer-*")
+		if err != nil || len(cache.Outputs) != want || len(folders) != want || cache.LimitBytes != 1<<20 {
+			t.Fatalf("got %+v in %d folders, %v; want %d outputs", cache, len(folders), err, want)
+		}
+		return cache.Outputs
+	}
+	load(1, 1)
+	load(2, 2)
+	load(3, 3)
+	for _, output := range holds(3) { // over the limit, but each may be about to be opened
+		r.must(os.Chtimes(output.Path, time.Time{}, output.LastUsed.Add(-2*time.Hour)))
+	}
+	load(1, 3)
+	load(4, 4)
+	holds(2)
+	load(1, 4)
+
+	r.must(builder.ClearCache(t.Context(), host))
+	holds(0)
+	_, err := os.Stat(r.dir + "/the cache/notes.txt")
+	r.must(err)
+	r.env = append(r.env, "PENSTOCK_CACHE_LIMIT_MIB=2G")
+	_ = r.expectError("PENSTOCK_CACHE_LIMIT_MIB=2G is no whole number")
 }

@@ -31,6 +31,8 @@ type Job struct {
 	CFlags, CXXFlags, NVCCFlags, LDFlags []string
 	// NeedCFlags lead to the headers that the probes found.
 	NeedCFlags []string
+	// Toolkit is for C and C++ files that call CUDA. A tree with a CUDA file has it in any case.
+	Toolkit Toolkit
 }
 
 // A recipe is every command of a job. The commands run in the root of a copy of the tree, and name no temporary path.
@@ -47,12 +49,11 @@ func (t *Toolchain) Build(ctx context.Context, job Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	root, err := openCache(t.host)
+	cache, err := FindCache(t.host)
 	if err != nil {
 		return "", err
 	}
-	e := entry{dir: filepath.Join(root, label(job.Name)+"-"+t.key(job.Tree, r)), form: job.Form}
-	return e.obtain(ctx, func(stage string) (string, []string, error) {
+	return cache.obtain(ctx, label(job.Name)+"-"+t.key(job.Tree, r), job.Form, func(stage string) (string, []string, error) {
 		dir := filepath.Join(stage, "src")
 		inputs, err := t.cook(ctx, job.Tree, r, dir)
 		return filepath.Join(dir, r.output), inputs, err
@@ -61,10 +62,7 @@ func (t *Toolchain) Build(ctx context.Context, job Job) (string, error) {
 
 // Libraries returns the flags that follow the job's objects in a link.
 func (t *Toolchain) Libraries(job Job) []string {
-	flags := slices.Clone(job.LDFlags)
-	if t.nvcc != "" {
-		flags = append(flags, t.cudaLibraries(job.LDFlags)...)
-	}
+	flags := slices.Concat(job.LDFlags, t.toolkit.RuntimeFlags(), t.toolkit.flagsFor(job.LDFlags))
 	if t.cxx != nil {
 		flags = append(flags, "-lstdc++")
 	}
@@ -75,8 +73,8 @@ func (t *Toolchain) recipe(ctx context.Context, job Job) (recipe, error) {
 	cflags := slices.Concat(t.cc.CFlags, job.NeedCFlags)
 	always := []string{"-O2", "-fPIC", "-I."}
 	compilers := map[language][]string{
-		c:   slices.Concat(t.cc.Command, always, cflags, job.CFlags),
-		cxx: slices.Concat(t.cxx, always, preprocessorFlags(cflags), t.cxxFlags, job.CXXFlags),
+		c:   slices.Concat(t.cc.Command, always, cflags, job.CFlags, t.toolkit.IncludeFlags()),
+		cxx: slices.Concat(t.cxx, always, PreprocessorFlags(cflags), t.cxxFlags, job.CXXFlags, t.toolkit.IncludeFlags()),
 	}
 	r := recipe{output: "../op" + string(job.Form)}
 	if t.nvcc != "" {
@@ -84,12 +82,7 @@ func (t *Toolchain) recipe(ctx context.Context, job Job) (recipe, error) {
 		if err != nil {
 			return r, err
 		}
-		compilers[cuda] = slices.Concat(nvcc, []string{"-I."}, preprocessorFlags(cflags), job.NVCCFlags)
-		// C and C++ files beside a kernel may call the runtime too.
-		if include := filepath.Join(t.cudart, "..", "..", "include"); isFile(filepath.Join(include, "cuda_runtime.h")) {
-			compilers[c] = append(compilers[c], "-isystem", include)
-			compilers[cxx] = append(compilers[cxx], "-isystem", include)
-		}
+		compilers[cuda] = slices.Concat(nvcc, []string{"-I."}, PreprocessorFlags(cflags), job.NVCCFlags)
 	}
 	for i, f := range job.Tree.files {
 		if compiler := compilers[f.language()]; compiler != nil {
@@ -110,8 +103,8 @@ func (t *Toolchain) recipe(ctx context.Context, job Job) (recipe, error) {
 	return r, nil
 }
 
-// preprocessorFlags picks the C flags that suit every language, in the spelling that nvcc takes.
-func preprocessorFlags(cflags []string) []string {
+// PreprocessorFlags picks the C flags that suit every language, in the spelling that nvcc takes.
+func PreprocessorFlags(cflags []string) []string {
 	var flags []string
 	for i := 0; i < len(cflags); i++ {
 		for _, option := range []string{"-I", "-D", "-U", "-isystem"} {

@@ -23,6 +23,7 @@ type entry struct {
 
 const (
 	inputList   = "inputs"
+	entryLock   = "lock"
 	stagePrefix = "partial-"
 )
 
@@ -49,8 +50,8 @@ func (e entry) obtain(ctx context.Context, produce producer) (string, error) {
 		return path, checkPrivate(path)
 	}
 	// The kernel drops the lock with its holder, so the file that stays behind blocks nobody.
-	lock := flock.New(filepath.Join(e.dir, "lock"))
-	if _, err := lock.TryLockContext(ctx, 25*time.Millisecond); err != nil {
+	lock := flock.New(filepath.Join(e.dir, entryLock))
+	if _, err := lock.TryLockContext(ctx, lockInterval); err != nil {
 		return "", fmt.Errorf("wait for another build in %s: %w", e.dir, err)
 	}
 	defer func() { _ = lock.Unlock() }()
@@ -66,7 +67,7 @@ func (e entry) output(inputs []string) (string, error) {
 	return filepath.Join(e.dir, sum+string(e.form)), err
 }
 
-// lookup returns the output that is up to date, or "".
+// lookup returns the output that is up to date, or "". Its date becomes that of its last use.
 func (e entry) lookup() string {
 	list, err := os.ReadFile(filepath.Join(e.dir, inputList))
 	if err != nil {
@@ -76,6 +77,7 @@ func (e entry) lookup() string {
 	if err != nil || !isFile(path) {
 		return ""
 	}
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // a read-only cache evicts nothing
 	return path
 }
 

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,17 +27,11 @@ func (t *Toolchain) findNVCC(ctx context.Context, toolkit probe.Find) error {
 	if !isProgram(t.nvcc) {
 		return fmt.Errorf("the CUDA toolkit at %s (%s) has no bin/nvcc", toolkit.Path, toolkit.Source)
 	}
-	dirs := []string{"targets/x86_64-linux/lib", "lib/x86_64-linux-gnu"}
-	if cmp.Or(t.host.Getenv("GOARCH"), runtime.GOARCH) == "arm64" {
-		dirs = []string{"targets/sbsa-linux/lib", "targets/aarch64-linux/lib", "lib/aarch64-linux-gnu"}
+	t.toolkit = FindToolkit(t.host)
+	if t.toolkit.RuntimeFlags() == nil {
+		return fmt.Errorf("the CUDA toolkit at %s (%s) has no libcudart_static.a", toolkit.Path, toolkit.Source)
 	}
-	for _, dir := range append(dirs, "lib64", "lib") {
-		if path, err := filepath.EvalSymlinks(filepath.Join(toolkit.Path, dir, "libcudart_static.a")); err == nil {
-			t.cudart = path
-			return t.identify(ctx, []string{t.nvcc})
-		}
-	}
-	return fmt.Errorf("the CUDA toolkit at %s (%s) has no libcudart_static.a", toolkit.Path, toolkit.Source)
+	return t.identify(ctx, []string{t.nvcc})
 }
 
 // nvccCommand adds the host compiler and the architectures, unless the user has given nvcc their own.
@@ -124,20 +116,4 @@ func (t *Toolchain) gpus(ctx context.Context) []arch {
 		}
 	}
 	return gpus
-}
-
-// cudaLibraries links the runtime statically. The toolkit's folder is named only if the op asks for a library in it.
-func (t *Toolchain) cudaLibraries(own []string) []string {
-	flags, dir := []string{t.cudart, "-ldl", "-lrt", "-pthread"}, filepath.Dir(t.cudart)
-	for _, flag := range own {
-		if name, ok := strings.CutPrefix(flag, "-l"); ok {
-			if _, err := os.Stat(filepath.Join(dir, "lib"+name+".so")); err == nil {
-				return append(flags, "-L"+dir, "-Wl,-rpath,"+dir)
-			}
-			if _, err := os.Stat(filepath.Join(dir, "lib"+name+".a")); err == nil {
-				flags = append(flags, "-L"+dir)
-			}
-		}
-	}
-	return flags
 }

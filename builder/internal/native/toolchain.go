@@ -27,7 +27,7 @@ type Toolchain struct {
 	cxx      []string
 	cxxFlags []string
 	nvcc     string
-	cudart   string
+	toolkit  Toolkit
 	identity []string // changes when one of the programs does
 }
 
@@ -40,9 +40,10 @@ func (f *Failure) Error() string {
 
 func (f *Failure) Unwrap() error { return f.Trial }
 
-// FindToolchain returns the programs for the tree's languages. Its error says what the machine lacks.
-func FindToolchain(ctx context.Context, host probe.Host, cc probe.Compiler, toolkit probe.Find, tree Tree) (*Toolchain, error) {
-	t := &Toolchain{host: host, cc: cc}
+// FindToolchain returns the programs for the job's languages. Its error says what the machine lacks.
+func FindToolchain(ctx context.Context, host probe.Host, cc probe.Compiler, toolkit probe.Find, job Job) (*Toolchain, error) {
+	t := &Toolchain{host: host, cc: cc, toolkit: job.Toolkit}
+	tree := job.Tree
 	err := t.identify(ctx, cc.Command)
 	if err == nil && (tree.has(cxx) || tree.has(cuda)) {
 		err = t.findCXX(ctx)
@@ -55,16 +56,12 @@ func FindToolchain(ctx context.Context, host probe.Host, cc probe.Compiler, tool
 
 // findCXX takes CXX or else the C compiler, since gcc and clang choose the language by a file's name.
 func (t *Toolchain) findCXX(ctx context.Context) (err error) {
-	for _, variable := range []string{"CXXFLAGS", "CGO_CXXFLAGS"} {
-		words, err := t.words(variable)
-		if err != nil {
-			return err
-		}
-		t.cxxFlags = append(t.cxxFlags, words...)
+	if t.cxxFlags, err = UserCXXFlags(t.host); err != nil {
+		return err
 	}
 	if program := t.lookPath(t.host.Getenv("CXX")); program != "" { // a path with spaces needs no quotes
 		t.cxx = []string{program}
-	} else if t.cxx, err = t.words("CXX"); err != nil {
+	} else if t.cxx, err = words(t.host, "CXX"); err != nil {
 		return err
 	}
 	if len(t.cxx) == 0 {
@@ -78,12 +75,36 @@ func (t *Toolchain) findCXX(ctx context.Context) (err error) {
 	return t.identify(ctx, t.cxx)
 }
 
-func (t *Toolchain) words(variable string) ([]string, error) {
-	words, err := shellwords.Parse(t.host.Getenv(variable))
+// UserCXXFlags returns CXXFLAGS and CGO_CXXFLAGS.
+func UserCXXFlags(host probe.Host) ([]string, error) {
+	plain, err := words(host, "CXXFLAGS")
 	if err != nil {
-		return nil, fmt.Errorf("%s=%s cannot be split into words: %w", variable, t.host.Getenv(variable), err)
+		return nil, err
+	}
+	cgo, err := words(host, "CGO_CXXFLAGS")
+	return append(plain, cgo...), err
+}
+
+func words(host probe.Host, variable string) ([]string, error) {
+	words, err := shellwords.Parse(host.Getenv(variable))
+	if err != nil {
+		return nil, fmt.Errorf("%s=%s cannot be split into words: %w", variable, host.Getenv(variable), err)
 	}
 	return words, nil
+}
+
+// LinkCXX compiles a C++ program as it would an op's sources, and links it with args last. An error means that there is
+// no compiler to try.
+func LinkCXX(ctx context.Context, host probe.Host, cc probe.Compiler, source string, args []string) (*probe.Trial, error) {
+	t := &Toolchain{host: host, cc: cc}
+	if err := t.findCXX(ctx); err != nil {
+		return nil, err
+	}
+	cc.Command = t.cxx
+	// The trial's file is probe.c, so its language has to be said, and unsaid for the libraries that follow it.
+	cc.CFlags = slices.Concat(PreprocessorFlags(cc.CFlags), t.cxxFlags, []string{"-x", "c++"})
+	cc.LDFlags = slices.Concat([]string{"-x", "none"}, cc.LDFlags)
+	return cc.Link(ctx, source, slices.Concat(args, []string{"-lstdc++", "-lm"})...), nil
 }
 
 // identify records a program's version, and its file too, because a patched compiler may keep its version.
