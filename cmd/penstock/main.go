@@ -37,7 +37,7 @@ type environment struct {
 }
 
 func commands() []command {
-	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, benchCommand, tuneCommand, versionCommand, tryCommand}
+	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, benchCommand, tuneCommand, cacheCommand, versionCommand, tryCommand}
 }
 
 type exitStatus int

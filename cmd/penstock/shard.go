@@ -56,8 +56,26 @@ type launcher struct {
 var launchers = []launcher{
 	{"torchrun", "RANK", "LOCAL_RANK", []string{"WORLD_SIZE"}},
 	{"openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", []string{"OMPI_COMM_WORLD_SIZE"}},
+	{mpich, "PMI_RANK", "MPI_LOCALRANKID", []string{"PMI_SIZE"}},
 	// A step may have fewer tasks than its job.
-	{"slurm", "SLURM_PROCID", "SLURM_LOCALID", []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}},
+	{slurm, "SLURM_PROCID", "SLURM_LOCALID", []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}},
+}
+
+const (
+	mpich = "mpich"
+	slurm = "slurm"
+)
+
+// started goes by the rank alone, since job scripts often export WORLD_SIZE for every task.
+func (l launcher) started() bool {
+	if l.name == mpich && !isSet(l.localRank) && os.Getenv(l.rank) == os.Getenv("SLURM_PROCID") && inSlurmStep() {
+		return false // srun --mpi=pmi2 gives its own tasks PMI's rank, and no local one
+	}
+	return isSet(l.rank)
+}
+
+func inSlurmStep() bool {
+	return slices.ContainsFunc([]string{"SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID", "SLURM_STEPID"}, isSet)
 }
 
 func isSet(variable string) bool { return os.Getenv(variable) != "" }
@@ -70,10 +88,9 @@ func (o *loadOptions) findShard() (err error) {
 	if o.raw {
 		return usageErrorf("--shard-dim divides tensors, and does not go with --raw")
 	}
-	// Job scripts often export WORLD_SIZE for every task, so only a rank shows which launcher it was.
-	i := slices.IndexFunc(launchers, func(l launcher) bool { return isSet(l.rank) })
+	i := slices.IndexFunc(launchers, launcher.started)
 	if i < 0 {
-		return usageErrorf("--shard-dim needs a rank, and none of RANK, OMPI_COMM_WORLD_RANK and SLURM_PROCID is set. " +
+		return usageErrorf("--shard-dim needs a rank, and none of RANK, OMPI_COMM_WORLD_RANK, PMI_RANK and SLURM_PROCID is set. " +
 			"Start it with torchrun, mpirun or srun, or set RANK and WORLD_SIZE")
 	}
 	l, s := launchers[i], &shard{Dim: o.shardDim.dim, Launcher: launchers[i].name}
@@ -89,6 +106,11 @@ func (o *loadOptions) findShard() (err error) {
 	}
 	if s.Rank >= s.WorldSize {
 		return usageErrorf("--shard-dim: %s is %d, and must be less than %s, which is %d", l.rank, s.Rank, world, s.WorldSize)
+	}
+	// A batch script runs once, yet has the variables of the job's first task.
+	if l.name == slurm && s.WorldSize > 1 && (isSet("SLURM_JOB_ID") || isSet("SLURM_JOBID")) && !inSlurmStep() {
+		return usageErrorf("--shard-dim: this is a Slurm batch script with no step, so only rank %d of %d would be loaded. "+
+			"Start the command with srun, or set RANK and WORLD_SIZE", s.Rank, s.WorldSize)
 	}
 	if o.shard = s; !o.memory.device.given {
 		o.memory.device.ordinal, err = l.gpu()

@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -13,6 +16,8 @@ import (
 	"github.com/penstock-go/penstock/internal/tool/bench"
 	"github.com/penstock-go/penstock/internal/tool/tune"
 )
+
+const tuneLogName = "tune.log"
 
 var tuneCommand = command{
 	name:    "tune",
@@ -29,6 +34,10 @@ var tuneCommand = command{
 		fs.BoolVar(&o.noRead, "no_read", false, "tune for writes only")
 		fs.BoolVar(&o.noWrite, "no_write", false, "tune for reads only")
 		fs.StringVar(&o.sweep, "sweep_config", "", "a JSON `file` with a list of values for each setting to try")
+		fs.Var(&o.loops, "loops", "times that a trial repeats each transfer (default 1)")
+		fs.StringVar(&o.logDir, "log_dir", "", "a `folder` in which to keep all that is printed, as "+tuneLogName)
+		fs.Bool("flush_page_cache", false, "changes nothing: the test file always leaves the page cache before a read")
+		fs.BoolVar(&o.verbose, "verbose", false, "list the value of every flag before the trials")
 		fs.DurationVar(&o.time, "time", 45*time.Second, "the time to spend at most")
 		fs.BoolVar(&o.json, "json", false, "print the measurements too, beside the block")
 		return o.run
@@ -36,12 +45,13 @@ var tuneCommand = command{
 }
 
 type tuneOptions struct {
-	fs                              *pflag.FlagSet
-	folders                         listFlag
-	ioSize                          sizeFlag
-	sweep                           string
-	time                            time.Duration
-	gpu, gds, noRead, noWrite, json bool
+	fs                                       *pflag.FlagSet
+	folders                                  listFlag
+	ioSize                                   sizeFlag
+	loops                                    countFlag
+	sweep, logDir                            string
+	time                                     time.Duration
+	gpu, gds, noRead, noWrite, json, verbose bool
 }
 
 func (o *tuneOptions) resolve(args []string) (opts tune.Options, err error) {
@@ -60,7 +70,7 @@ func (o *tuneOptions) resolve(args []string) (opts tune.Options, err error) {
 	}
 	opts = tune.Options{
 		Setup: bench.Setup{Bytes: int64(o.ioSize), GPU: o.gpu, Mode: gds.ModeStaged, HostRoom: hostmem.Room(os.DirFS("/"))},
-		Read:  !o.noRead, Write: !o.noWrite, Time: o.time, MayShrink: !o.fs.Changed("io_size"),
+		Read:  !o.noRead, Write: !o.noWrite, Time: o.time, Loops: int(o.loops), MayShrink: !o.fs.Changed("io_size"),
 	}
 	if o.gds {
 		opts.Setup.Mode = gds.ModeCuFile
@@ -81,10 +91,21 @@ func (o *tuneOptions) resolve(args []string) (opts tune.Options, err error) {
 	return opts, nil
 }
 
-func (o *tuneOptions) run(ctx context.Context, env *environment, args []string) error {
+func (o *tuneOptions) run(ctx context.Context, env *environment, args []string) (failure error) {
 	opts, err := o.resolve(args)
 	if err != nil {
 		return err
+	}
+	if o.logDir != "" {
+		log, err := createTuneLog(o.logDir)
+		if err != nil {
+			return fmt.Errorf("--log_dir: %w", err)
+		}
+		defer func() { failure = errors.Join(failure, log.Close()) }()
+		env = &environment{stdout: io.MultiWriter(env.stdout, log), stderr: io.MultiWriter(env.stderr, log)}
+	}
+	if o.verbose {
+		o.fs.VisitAll(func(f *pflag.Flag) { fmt.Fprintf(env.stderr, "--%s=%s\n", f.Name, printable(f.Value.String())) })
 	}
 	fmt.Fprintf(env.stderr, "Tuning for up to %s.\n", o.time)
 	opts.Progress = func(step tune.Step) { fmt.Fprintln(env.stderr, describeStep(step)) }
@@ -98,4 +119,12 @@ func (o *tuneOptions) run(ctx context.Context, env *environment, args []string) 
 		report.tuneDetails = newTuneDetails(result, opts.Setup)
 	}
 	return writeJSON(env.stdout, report)
+}
+
+// createTuneLog appends, so that the log of an earlier run is not lost.
+func createTuneLog(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(filepath.Join(dir, tuneLogName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 }

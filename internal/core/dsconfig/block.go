@@ -47,13 +47,15 @@ func Parse(data []byte) (b Block, found bool, err error) {
 
 func locate(top []Member) (block []Member, found bool, err error) {
 	var loose, nested string
+	seen := false
 	for _, m := range top {
 		_, isSetting := blockSettings.resembling(m.Key)
 		switch {
-		case m.Key == blockKey && found:
+		case m.Key == blockKey && seen:
 			return nil, false, fmt.Errorf("%q appears twice", blockKey)
 		case m.Key == blockKey:
-			if block, found = m.Value.members(); !found {
+			seen = true
+			if block, found = m.Value.members(); !found && m.Value.String() != "null" { // to DeepSpeed, null is no block
 				return nil, false, fmt.Errorf("%s is %s: want an object", blockKey, m.Value)
 			}
 		case misspelt(m):

@@ -25,13 +25,14 @@ var (
 	blockSettings = Settings{
 		blockSize, queueDepth, parallelism("intra_op_parallelism"), singleSubmit, overlapEvents,
 		flag("use_gds", "UseGDS", func(b *Block, on bool) { b.UseGDS = on }), parallelism("thread_count"),
+		parallelism("num_threads"), // as ds_nvme_tune prints it
 	}
 
 	// SweepSettings are the keys of a sweep file: the flags of ds_io, and their names in the block.
 	SweepSettings = Settings{
 		blockSize, queueDepth, parallelism("io_parallel"), singleSubmit,
 		flag("sequential_requests", "SequentialRequests", func(b *Block, on bool) { b.IO.SequentialRequests = on }),
-		overlapEvents, parallelism("intra_op_parallelism"), parallelism("thread_count"),
+		overlapEvents, parallelism("intra_op_parallelism"), parallelism("thread_count"), parallelism("num_threads"),
 	}
 )
 

@@ -2,15 +2,14 @@
 package dsconfig
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A Member is one key of a JSON object, with its value.
@@ -21,11 +20,17 @@ type Member struct {
 
 // ParseObject returns the members of the object in data, in order and with any duplicates.
 func ParseObject(data []byte) ([]Member, error) {
-	text := strings.TrimLeft(decode(data), "\ufeff")
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, err
+	}
+	// JSON has no NUL, and its own characters are ASCII, which UTF-16 without a mark pads with them.
+	text := strings.TrimLeft(strings.ReplaceAll(string(decoded), "\x00", ""), "\ufeff")
 	// A no-break space comes with text that was copied from a web page.
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(text)
 	// So does a Markdown fence. Its lines stay, empty, to keep the line numbers in errors right.
 	text = quoteNonNumbers(regexp.MustCompile("(?m)^```\\w*[ \t]*$").ReplaceAllString(text, ""))
+	text = tunerSummary.ReplaceAllStringFunc(text, keepLineBreaks)
 	switch trimmed := strings.TrimSpace(text); {
 	case trimmed == "":
 		return nil, errors.New("the file is empty")
@@ -43,26 +48,11 @@ func ParseObject(data []byte) ([]Member, error) {
 	return members, nil
 }
 
-// decode goes by the byte order mark or, as JSON starts with ASCII, by where the first zero byte is.
-func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-		return string(data)
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0:
-		order = binary.BigEndian
-	default:
-		// A legacy code page can only affect comments and strings that are not ours.
-		return strings.ToValidUTF8(string(data), "\ufffd")
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
-}
+// tunerSummary ends what ds_nvme_tune prints before its block.
+var tunerSummary = regexp.MustCompile(`(?ms)\A.*^Best performance \(GB/sec\):[^\n]*`)
+
+// keepLineBreaks empties lines, so that the line numbers in errors stay right.
+func keepLineBreaks(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
 
 // quoteNonNumbers makes strings of NaN and Infinity, which Python reads and writes, and JSON does not have.
 func quoteNonNumbers(text string) string {

@@ -20,6 +20,7 @@ type Options struct {
 	Read, Write bool
 	Sweep       []aio.Config // nil for the default space
 	Time        time.Duration
+	Loops       int // passes in a trial, for each direction; zero means one
 	// MayShrink allows trials of less than Setup.Bytes, where the disk is too slow for Time.
 	MayShrink bool
 	Progress  func(Step)
@@ -41,7 +42,7 @@ func Run(ctx context.Context, o Options) (result Result, err error) {
 	}
 	if o.MayShrink && o.Setup.Bytes > probeBytes {
 		// With a quarter to spare, for candidates that are slower than the defaults.
-		perTrial := s.left().Seconds() * 0.75 / float64(len(s.space)+finalists*(minWins+1))
+		perTrial := s.left().Seconds() * 0.75 / float64(len(s.space)+finalists*(minWins+1)) / float64(max(o.Loops, 1))
 		fits := int64(probeBytes*perTrial/probe.Seconds()) &^ (8<<20 - 1)
 		o.Setup.Bytes = min(o.Setup.Bytes, max(fits, probeBytes))
 	}
@@ -87,8 +88,17 @@ func (o Options) try(ctx context.Context, rig *bench.Rig, cfg aio.Config) (score
 	}
 	score.InForce = rig.Describe()[0].IO
 	rate := func(w bench.Workload) (measure.Rate, error) {
-		sample, err := rig.Pass(ctx, w)
-		return measure.RateOf(sample.Bytes, sample.Elapsed), err
+		var moved int64
+		var elapsed time.Duration
+		for range max(o.Loops, 1) {
+			sample, err := rig.Pass(ctx, w)
+			if err != nil {
+				return 0, err
+			}
+			moved += sample.Bytes
+			elapsed += sample.Elapsed
+		}
+		return measure.RateOf(moved, elapsed), nil
 	}
 	if err = rig.WarmUp(ctx, !o.Write); err == nil && o.Write {
 		score.Write, err = rate(bench.Workload{})
