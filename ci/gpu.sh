@@ -13,7 +13,7 @@ while (($#)); do
   steps+=("$1")
   shift
 done
-((${#steps[@]})) || steps=(build check asis cufile safetensors models kernel pytorch guest sanitizer bench dist soak perf modelperf)
+((${#steps[@]})) || steps=(build check asis cufile safetensors models kernel pytorch guest sanitizer bench dist soak perf)
 flags=("$@")
 
 PENSTOCK_GPU_LOGS=$(realpath -m "${PENSTOCK_GPU_LOGS:-$(mktemp -d)}")
@@ -21,7 +21,7 @@ export PENSTOCK_GPU_LOGS
 mkdir -p "$PENSTOCK_GPU_LOGS"
 
 # Seconds, for the steps that need more than 150.
-declare -A limits=([soak]=200 [perf]=600)
+declare -A limits=([soak]=200 [perf]=900)
 
 step() {
   local log=$PENSTOCK_GPU_LOGS/$1.log status=0

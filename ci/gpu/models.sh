@@ -6,5 +6,5 @@ set -euo pipefail
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-go build -o "$scratch/" ./cmd/penstock ./ci/modelperf/resave
+go build -o "$scratch/" ./cmd/penstock ./ci/resave
 HF_HUB_OFFLINE=1 HF_HUB_DISABLE_PROGRESS_BARS=1 python3 -u ci/gpu/models.py "$scratch"

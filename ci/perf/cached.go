@@ -18,7 +18,7 @@ func planCached(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	link, err := p.addPinnedCopy(c, file)
+	link, err := p.addPinnedCopy(c)
 	if err != nil {
 		return err
 	}
@@ -52,16 +52,16 @@ func planCached(ctx context.Context, p *plan) error {
 }
 
 // addPinnedCopy sends one window again and again, as pinning the whole size would take seconds.
-func (p *plan) addPinnedCopy(c *card, file *measure.File) (*row, error) {
+func (p *plan) addPinnedCopy(c *card) (*row, error) {
 	source, err := c.allocWindow(&p.cleanup)
 	if err != nil {
 		return nil, err
 	}
-	file.Pattern.Fill(source, 0)
+	writtenPattern.Fill(source, 0)
 	return p.add(speed(ceiling, "Pinned host-to-device copy"), func(ctx context.Context) (float64, error) {
-		verify := func(got []byte, _ int64) error { return file.Pattern.Verify(ctx, got, 0) }
-		return c.fill(file.Size, verify, func(dst *gds.Buffer) (float64, error) {
-			return timed(file.Size, func() error { return tile(dst, source) })
+		verify := func(got []byte, _ int64) error { return writtenPattern.Verify(ctx, got, 0) }
+		return c.fill(p.size, verify, func(dst *gds.Buffer) (float64, error) {
+			return timed(p.size, func() error { return tile(dst, source) })
 		})
 	}), nil
 }

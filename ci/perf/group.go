@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/tool/measure"
@@ -18,6 +20,7 @@ type group struct {
 }
 
 // Start-up comes first, as it must see the process before any peer has loaded libcufile.
+// The groups that need a model cached come before the one that evicts it.
 var allGroups = []group{
 	{"startup", false, planStartup},
 	{"cached", true, planCached},
@@ -25,6 +28,13 @@ var allGroups = []group{
 	{"busy", false, planBusy},
 	{"uncached", true, planUncached},
 	{"write", true, planWrite},
+	{"dense-cached", true, planCachedModel("dense", 0.7, 1.3)},
+	{"moe-cached", true, planCachedModel("moe", 0.4, 1.7)},
+	{"dense-memory", false, planModelMemory},
+	{"dense-uncached", true, planUncachedModel("dense")},
+	{"moe-uncached", true, planUncachedModel("moe")},
+	{"small-tensors", false, planSmallTensors},
+	{"save", true, planSave},
 	{"host-read", true, planHostRead},
 	{"host-write", true, planHostWrite},
 	{"host-random", true, planHostRandom},
@@ -51,6 +61,9 @@ type plan struct {
 	cleanup closers
 }
 
+// slowTrial is the length from which a trial prints its figures at once, in case the run is cut short.
+const slowTrial = 500 * time.Millisecond
+
 // A trial runs once, and returns its row's figure.
 type trial func(ctx context.Context) (float64, error)
 
@@ -65,8 +78,11 @@ func (p *plan) add(r *row, run trial) *row {
 
 // addMany enters a trial that gives a figure for each of several rows. The first row sets its schedule.
 func (p *plan) addMany(run func(ctx context.Context) ([]float64, error), rows ...*row) {
-	p.rows = append(p.rows, rows...)
 	lead := rows[0]
+	if p.skip != nil && p.skip.MatchString(lead.Name) {
+		return
+	}
+	p.rows = append(p.rows, rows...)
 	if lead.Role == peer && p.noPeers {
 		lead.Error = "left out by -no-peers"
 		return
@@ -78,6 +94,7 @@ func (p *plan) addMany(run func(ctx context.Context) ([]float64, error), rows ..
 		if round == 0 && lead.cold || lead.slow && round > p.diskRounds {
 			return 0, nil
 		}
+		start := time.Now()
 		if p.before != nil {
 			if err := p.before(ctx); err != nil {
 				return 0, err
@@ -85,16 +102,30 @@ func (p *plan) addMany(run func(ctx context.Context) ([]float64, error), rows ..
 		}
 		var figures []float64
 		pprof.Do(ctx, pprof.Labels("row", lead.Name), func(ctx context.Context) { figures, err = run(ctx) })
-		if err == nil && round > 0 {
+		var taken []string
+		if err != nil {
+			taken = append(taken, err.Error())
+		} else if round > 0 {
 			for i, r := range rows {
-				r.Samples = append(r.Samples, figures[i])
+				r.Samples, taken = append(r.Samples, figures[i]), append(taken, r.Unit.format(figures[i]))
 			}
+		}
+		if elapsed := time.Since(start); err != nil || elapsed > slowTrial {
+			fmt.Fprintf(p.progress, "  round %d, %s (%.1f s): %s\n", round, lead.Name, elapsed.Seconds(), strings.Join(taken, ", "))
 		}
 		return 0, err
 	})
 }
 
-func (p *plan) want(targets ...target) { p.targets = append(p.targets, targets...) }
+// want drops a target that refers to a row which -skip left out.
+func (p *plan) want(targets ...target) {
+	skipped := func(r *row) bool { return !slices.Contains(p.rows, r) }
+	for _, t := range targets {
+		if !slices.ContainsFunc(slices.Concat([]*row{t.row}, t.lowestOf, t.bestOf), skipped) {
+			p.targets = append(p.targets, t)
+		}
+	}
+}
 
 func (g group) run(ctx context.Context, r *rig) *groupResult {
 	start := time.Now()
@@ -103,6 +134,9 @@ func (g group) run(ctx context.Context, r *rig) *groupResult {
 	err := g.plan(ctx, p)
 	if err == nil {
 		for i, outcome := range measure.Interleave(ctx, p.rounds, p.trials) {
+			if ctx.Err() != nil && errors.Is(outcome.Err, ctx.Err()) {
+				outcome.Err = nil // the rounds that it finished stand
+			}
 			for _, row := range p.owners[i] {
 				row.finish(outcome.Err)
 			}
@@ -112,7 +146,7 @@ func (g group) run(ctx context.Context, r *rig) *groupResult {
 			res.Checks = append(res.Checks, t.judge())
 		}
 	}
-	if err = errors.Join(err, p.cleanup.close()); err != nil {
+	if err = errors.Join(err, ctx.Err(), p.cleanup.close()); err != nil {
 		res.Error = err.Error()
 	}
 	res.Title, res.Machine, res.Seconds = p.title, r.describe(), time.Since(start).Seconds()

@@ -5,8 +5,11 @@ package main
 import (
 	"errors"
 	"os"
+	"time"
 )
 
 func stopReadAhead(*os.File) error { return errors.ErrUnsupported }
 
 func reserve(f *os.File, size int64) error { return f.Truncate(size) }
+
+func cpuTime() time.Duration { return 0 }

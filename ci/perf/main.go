@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/signal"
 	"runtime/pprof"
@@ -14,6 +15,12 @@ import (
 )
 
 func main() {
+	if device := os.Getenv(rankVariable); device != "" {
+		if err := serveAsRank(context.Background(), device); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	opts, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "perf:", err)
@@ -48,17 +55,13 @@ func run(ctx context.Context, opts options) (err error) {
 
 // benchmark prints and saves after each group, so that a run that is cut short keeps what it has.
 func benchmark(ctx context.Context, opts options, out io.Writer) (rep report, err error) {
-	r := &rig{options: opts}
+	r := newRig(opts, out)
 	defer func() { err = errors.Join(err, r.kept.close()) }()
-	rep.Method = method
 	for _, g := range opts.groups {
 		var res *groupResult
 		pprof.Do(ctx, pprof.Labels("group", g.name), func(ctx context.Context) { res = g.run(ctx, r) })
-		if ctx.Err() != nil {
-			return rep, ctx.Err()
-		}
 		rep.Groups = append(rep.Groups, res)
-		if err := errors.Join(res.writeText(out), rep.save(opts.jsonPath)); err != nil {
+		if err := errors.Join(res.writeText(out), rep.save(opts.jsonPath), ctx.Err()); err != nil {
 			return rep, err
 		}
 	}

@@ -65,10 +65,6 @@ func (rep report) markdown(chart string) string {
 	}
 	b.WriteString("\n## Machine\n\n")
 	rep.writeMachines(&b)
-	b.WriteString("\n## Method\n\n")
-	for _, line := range rep.Method {
-		fmt.Fprintf(&b, "- %s\n", line)
-	}
 	return b.String()
 }
 

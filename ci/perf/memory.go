@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/penstock-go/penstock/ci/internal/procfile"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -82,6 +85,46 @@ func (p *plan) costOfRead(ctx context.Context, file *measure.File, dst *gds.Buff
 		allocations: float64(after.Mallocs - before.Mallocs),
 		chunks:      float64(dst.Len()) / float64(h.Config().IO.BlockSize),
 	}, err
+}
+
+func planModelMemory(ctx context.Context, p *plan) error {
+	c, m, err := p.withModel(ctx, "dense")
+	if err != nil {
+		return err
+	}
+	p.title, p.rounds = "A whole model against four of its layers", p.diskRounds
+	layers := func(t safetensors.Info) bool { return strings.Contains(t.Name, "0.") } // 0, 10, 20 and 30
+	part := *m
+	part.tensors = maps.Clone(m.tensors)
+	maps.DeleteFunc(part.tensors, func(_ string, t placed) bool { return !layers(t.Info) })
+	add := func(m *model, opts *safetensors.LoadOptions) *row {
+		return p.add(figure("Peak host memory added, "+m.String(), mebibytes), func(ctx context.Context) (float64, error) {
+			// The driver's books on so much GPU memory are not the loader's doing.
+			bare, err := c.handle.Alloc(m.bytes(whole))
+			if err != nil {
+				return 0, err
+			}
+			debug.FreeOSMemory()
+			base, baseErr := residentBytes()
+			if err := errors.Join(baseErr, bare.Free()); err != nil {
+				return 0, err
+			}
+			var got *safetensors.Model
+			done := make(chan struct{})
+			go func() {
+				defer close(done)
+				got, _, err = c.load(ctx, m.Dir, opts)
+			}()
+			peak, peakErr := peakResident(done)
+			if <-done; err != nil {
+				return 0, err
+			}
+			return float64(peak-base) / (1 << 20), errors.Join(peakErr, c.verifyModel(ctx, m, whole, got))
+		})
+	}
+	small := add(&part, &safetensors.LoadOptions{Filter: layers})
+	p.want(target{work: p.title, goal: "the same host memory, within 10%", row: add(m, nil), lowestOf: []*row{small}, holds: atMost(1.1)})
+	return nil
 }
 
 func residentBytes() (int64, error) { return procfile.Bytes("/proc/self/status", "VmRSS") }

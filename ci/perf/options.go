@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +25,10 @@ type options struct {
 	size, diskSize         int64
 	rounds, diskRounds     int
 	groups                 []group
+	shrink                 int64
+	tmpfs                  string
+	keep                   bool
+	skip                   *regexp.Regexp
 	noPeers                bool
 	sweep                  []aio.Config
 
@@ -37,11 +44,18 @@ func parseOptions(args []string) (opts options, err error) {
 	fs.IntVar(&opts.device, "device", 0, "the GPU")
 	fs.IntVar(&opts.rounds, "rounds", 5, "timed runs of each quick row")
 	fs.IntVar(&opts.diskRounds, "disk-rounds", 3, "timed runs of each row that uses the disk or is slow")
-	fs.BoolVar(&opts.noPeers, "no-peers", false, "leave out cuFile, gdsio, PyTorch, fio and os.ReadFile")
+	fs.BoolVar(&opts.noPeers, "no-peers", false, "leave out the rows of other libraries and programs")
+	fs.StringVar(&opts.tmpfs, "tmpfs", "/dev/shm", "a folder in memory, with room for InstantTensor's copy of a model")
+	fs.BoolVar(&opts.keep, "keep", false, "leave the models in -dir, and use those that are there")
+	fs.Int64Var(&opts.shrink, "shrink", 1, "divide each dimension of the models' tensors by this")
+	fs.Func("skip", "leave out the rows whose names match this `regexp`", func(s string) (err error) {
+		opts.skip, err = regexp.Compile(s)
+		return err
+	})
 	fs.StringVar(&opts.page, "page", "docs/performance.md", "the `file` whose marked section -render replaces")
 	size := fs.String("size", "4GiB", "the size of the cached file")
 	diskSize := fs.String("disk-size", "1GiB", "the size of the uncached file, of which the host rows move half")
-	names := fs.String("groups", "", "the groups to run, out of "+strings.Join(groupNames(), ","))
+	names := fs.String("groups", "*", "the groups to run, by name or by a pattern such as dense-*, out of "+strings.Join(groupNames(), ","))
 	sweep := fs.Bool("sweep", false, "add a cached row for each pair of -blocks and -parallelism")
 	blocks := fs.String("blocks", "1MiB,2MiB,4MiB", "values of IO.BlockSize for -sweep")
 	parallelism := fs.String("parallelism", "8,12,16", "values of IO.Parallelism for -sweep")
@@ -56,8 +70,8 @@ func parseOptions(args []string) (opts options, err error) {
 	if fs.NArg() > 0 {
 		return opts, fmt.Errorf("unexpected argument %q. Separate the items of a list with commas", fs.Arg(0))
 	}
-	if opts.rounds < 1 || opts.diskRounds < 1 {
-		return opts, errors.New("-rounds and -disk-rounds must be at least 1")
+	if opts.rounds < 1 || opts.diskRounds < 1 || opts.shrink < 1 {
+		return opts, errors.New("-rounds, -disk-rounds and -shrink must be at least 1")
 	}
 	if opts.size, err = parseSize(*size); err != nil {
 		return opts, err
@@ -104,14 +118,17 @@ func parseSweep(blocks, parallelisms string) (configs []aio.Config, err error) {
 
 // selectGroups keeps the order of allGroups, whatever that of the list.
 func selectGroups(list string) ([]group, error) {
-	if list == "" {
-		return allGroups, nil
-	}
-	wanted := strings.Split(list, ",")
-	for _, name := range wanted {
-		if !slices.Contains(groupNames(), name) {
-			return nil, fmt.Errorf("no group is named %q. Choose from %s", name, strings.Join(groupNames(), ", "))
+	wanted := map[string]bool{}
+	for pattern := range strings.SplitSeq(cmp.Or(list, "*"), ",") {
+		var found bool
+		for _, name := range groupNames() {
+			if match, _ := path.Match(pattern, name); match {
+				wanted[name], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("no group is named %q. Choose from %s", pattern, strings.Join(groupNames(), ", "))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(allGroups), func(g group) bool { return !slices.Contains(wanted, g.name) }), nil
+	return slices.DeleteFunc(slices.Clone(allGroups), func(g group) bool { return !wanted[g.name] }), nil
 }

@@ -14,18 +14,7 @@ import (
 	"github.com/penstock-go/penstock/internal/core/commit"
 )
 
-var method = []string{
-	"Penstock has the zero Config unless a row names a setting. Each figure is a median. The rows of a group take turns in one process, and are compared only with each other.",
-	"Files hold incompressible data in which no 8-byte word repeats. Before each run the file is warmed or evicted and the page cache is checked.",
-	"The destination is wiped before each run and verified after it. fio, gdsio and the read and write ceilings reuse small buffers, and their bytes are not verified.",
-	"Making a handle, a context or a process is not timed, except in the start-up row. fio and gdsio report their own times.",
-	"The ceilings, cuFile and gdsio try several ways to divide the work in the warm-up, and keep the fastest.",
-	"cuFile reads the cached file through a descriptor without O_DIRECT, and gdsio with its page cache transfer type. torch.cuda.gds always sets O_DIRECT, so it stands with the uncached rows.",
-	"fio has the same file, block size and depth as Penstock, with O_DIRECT and buffers in huge pages. Its reads run for 250 ms after a ramp of 50 ms. Every write is to a new file and includes its fsync; fio and the write ceiling get the space reserved beforehand.",
-}
-
 type report struct {
-	Method []string       `json:"method"`
 	Groups []*groupResult `json:"groups"`
 }
 
@@ -103,7 +92,6 @@ func load(paths []string) (merged report, err error) {
 		if len(rep.Groups) == 0 {
 			return merged, fmt.Errorf("%s holds no results", path)
 		}
-		merged.Method = rep.Method
 		for _, g := range rep.Groups {
 			i := slices.IndexFunc(merged.Groups, func(old *groupResult) bool { return old.Name == g.Name })
 			if i < 0 {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"io"
 
+	"github.com/penstock-go/penstock/ci/internal/program"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -13,14 +15,19 @@ type rig struct {
 	card        *card
 	big, onDisk *measure.File
 	versions    map[string]string
+	models      map[string]*model
+	teams       map[team]func() ([]*program.Session, error)
+	progress    io.Writer
 }
 
-func (r *rig) noteVersion(name, version string) {
-	if r.versions == nil {
-		r.versions = map[string]string{}
+func newRig(opts options, progress io.Writer) *rig {
+	return &rig{
+		options: opts, progress: progress,
+		versions: map[string]string{}, models: map[string]*model{}, teams: map[team]func() ([]*program.Session, error){},
 	}
-	r.versions[name] = version
 }
+
+func (r *rig) noteVersion(name, version string) { r.versions[name] = version }
 
 func (r *rig) needCard() (_ *card, err error) {
 	if r.card == nil {

@@ -24,6 +24,8 @@ type unit string
 const (
 	gbps         unit = "GB/s"
 	kiops        unit = "k reads/s"
+	seconds      unit = "s"
+	cpuPerGB     unit = "s/GB"
 	milliseconds unit = "ms"
 	nanoseconds  unit = "ns"
 	mebibytes    unit = "MiB"
@@ -47,6 +49,11 @@ type row struct {
 func speed(who role, name string) *row { return &row{Name: name, Role: who, Unit: gbps} }
 
 func figure(name string, u unit) *row { return &row{Name: name, Role: ours, Unit: u} }
+
+// beside returns a row for another figure of the same runs.
+func (r *row) beside(what string, u unit) *row {
+	return &row{Name: r.Name + ": " + what, Role: r.Role, Unit: u}
+}
 
 func (r *row) finish(err error) {
 	if err != nil {
@@ -77,6 +84,9 @@ func (u unit) format(x float64) string { return strings.TrimSpace(digits(x) + " 
 func digits(x float64) string {
 	if x >= 100 {
 		return fmt.Sprintf("%.0f", x)
+	}
+	if x >= 1 && x < 1.1 { // where a ratio is near its bound
+		return fmt.Sprintf("%.4g", x)
 	}
 	return fmt.Sprintf("%.3g", x)
 }

@@ -30,6 +30,11 @@ func atLeast(bound float64) func(float64) bool { return func(x float64) bool { r
 func above(bound float64) func(float64) bool   { return func(x float64) bool { return x > bound } }
 func atMost(bound float64) func(float64) bool  { return func(x float64) bool { return x <= bound } }
 
+// ratioAtLeast wants r to be so many times the best of bases.
+func ratioAtLeast(work string, r *row, bound float64, of string, bases ...*row) target {
+	return target{work: work, goal: fmt.Sprintf("%gx %s", bound, of), row: r, bestOf: bases, holds: atLeast(bound)}
+}
+
 // A check is a target and what became of it.
 type check struct {
 	Work     string  `json:"work"`

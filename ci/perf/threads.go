@@ -31,7 +31,7 @@ func inParallel(ctx context.Context, shape measure.Shape, size int64, do func(of
 }
 
 // fastest returns the best of the shapes that work, or the last error if none does.
-func fastest(shapes []measure.Shape, try func(measure.Shape) (float64, error)) (best measure.Shape, err error) {
+func fastest[Shape any](shapes []Shape, try func(Shape) (float64, error)) (best Shape, err error) {
 	var record float64
 	for _, shape := range shapes {
 		var rate float64

@@ -21,8 +21,8 @@ func (p *plan) addTorch(ctx context.Context, file *measure.File) {
 		if err != nil {
 			return 0, err
 		}
-		elapsed, err := torch.Time("")
-		return float64(measure.RateOf(file.Size, elapsed)), err
+		elapsed, err := program.Ask[float64](torch, "read", program.Timeout)
+		return float64(file.Size) / 1e9 / elapsed, err
 	})
 }
 

@@ -4,17 +4,17 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 )
 
 // A Session is a peer that lasts for many trials, as importing PyTorch takes seconds.
-// It prints "answer VERSION" when it is ready, and "answer SECONDS" for each line of input.
+// It prints "answer VERSION" when it is ready, and "answer JSON" for each line of JSON that it is sent.
 type Session struct {
 	Version string
 
@@ -46,6 +46,7 @@ func (prog Program) Start(ctx context.Context, args ...string) (_ *Session, err 
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	context.AfterFunc(ctx, func() { _ = answers.Close() }) // a child of the program may hold the other end
 	s := &Session{requests: requests, answers: bufio.NewScanner(answers), kill: kill}
 	s.end = sync.OnceValue(func() error {
 		_ = requests.Close() // which asks it to end
@@ -54,23 +55,23 @@ func (prog Program) Start(ctx context.Context, args ...string) (_ *Session, err 
 		last := strings.TrimSpace(complaints.String())
 		return errors.Join(fmt.Errorf("%s ended: %s", prog.Name, Ending(last[strings.LastIndex(last, "\n")+1:])), status)
 	})
-	if s.Version, err = s.answer(); err != nil {
+	if s.Version, err = s.answer(2 * Timeout); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// Time sends a request of one line, and returns the time that the peer took by its own clock.
-func (s *Session) Time(request string) (time.Duration, error) {
-	if _, err := io.WriteString(s.requests, request+"\n"); err != nil {
-		return 0, s.end()
+// Ask sends a request and returns its answer. It ends a program that takes longer than patience.
+func Ask[Answer, Request any](s *Session, request Request, patience time.Duration) (answer Answer, err error) {
+	if err := json.NewEncoder(s.requests).Encode(request); err != nil {
+		return answer, errors.Join(s.end(), err)
 	}
-	answer, err := s.answer()
+	line, err := s.answer(patience)
 	if err != nil {
-		return 0, err
+		return answer, err
 	}
-	seconds, err := strconv.ParseFloat(answer, 64)
-	return time.Duration(seconds * float64(time.Second)), err
+	err = json.Unmarshal([]byte(line), &answer)
+	return answer, err
 }
 
 // Stop ends the process, and waits for it.
@@ -80,12 +81,16 @@ func (s *Session) Stop() {
 }
 
 // answer passes over whatever the libraries print.
-func (s *Session) answer() (string, error) {
-	defer time.AfterFunc(Timeout, s.kill).Stop()
+func (s *Session) answer(patience time.Duration) (string, error) {
+	timer := time.AfterFunc(patience, s.kill)
+	defer timer.Stop()
 	for s.answers.Scan() {
 		if answer, ok := strings.CutPrefix(s.answers.Text(), "answer "); ok {
 			return answer, nil
 		}
+	}
+	if !timer.Stop() {
+		return "", fmt.Errorf("no answer in %s: %w", patience.Round(time.Second), s.end())
 	}
 	return "", s.end()
 }

@@ -31,6 +31,24 @@ func Create(ctx context.Context, dir string, size int64, pattern Pattern) (*File
 	return f, nil
 }
 
+// Open opens or creates a file that is to outlast the process. [File.Fill] gives it its content.
+func Open(name string, size int64, pattern Pattern) (*File, error) {
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	return &File{Size: size, Pattern: pattern, file: file}, nil
+}
+
+// Overwrite puts a header in the place of the pattern's first bytes, and syncs it.
+func (f *File) Overwrite(header []byte) error {
+	_, err := f.file.WriteAt(header, 0)
+	return errors.Join(err, f.file.Sync())
+}
+
+// Close leaves the file where it is.
+func (f *File) Close() error { return f.file.Close() }
+
 // reserve makes a file and claims its space, so that a disk that is too small says so at once.
 func reserve(dir string, size int64, named bool) (*os.File, error) {
 	if size <= 0 {

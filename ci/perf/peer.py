@@ -1,0 +1,145 @@
+"""Times a Python library as it loads or saves a model. Usage: LIBRARY DEVICE
+
+team.go describes the requests and answers, and model.go what the files hold.
+"""
+
+import gc
+import importlib
+import importlib.metadata
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+LIBRARY, DEVICE = sys.argv[1], torch.device(sys.argv[2])
+library = importlib.import_module(LIBRARY)
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass
+class Job:
+    name: str
+    shrink: int
+    dir: str
+    rank: int
+    world: int
+    settings: dict[str, int] = field(default_factory=dict)
+    save_to: str = ""
+
+    def shards(self) -> list[str]:
+        return sorted(map(str, Path(self.dir).glob("*.safetensors")))
+
+    def cut(self, name: str, shape: list[int]) -> tuple[slice, ...]:
+        index = [slice(0, n) for n in shape]
+        if len(shape) == 2:
+            dim = int("o_proj" in name or "down_proj" in name)
+            index[dim] = slice(shape[dim] * self.rank // self.world, shape[dim] * (self.rank + 1) // self.world)
+        return tuple(index)
+
+
+def load_safetensors(job: Job, _: ExitStack) -> Tensors:
+    from safetensors.torch import load_file
+
+    tensors: Tensors = {}
+    for shard in job.shards():
+        if job.world == 1:
+            tensors |= load_file(shard, device=str(DEVICE))
+            continue
+        with library.safe_open(shard, framework="pt", device=str(DEVICE)) as file:
+            for name in file.keys():
+                part = file.get_slice(name)
+                tensors[name] = part[job.cut(name, part.get_shape())]
+    return tensors
+
+
+def load_fastsafetensors(job: Job, later: ExitStack) -> Tensors:
+    settings = dict(job.settings)
+    block = settings.pop("max_copy_block_size")
+    loader = library.SafeTensorsFileLoader(None, str(DEVICE), nogds=True, **settings)
+    later.callback(loader.close)
+    loader.add_filenames({0: job.shards()})
+    buffers = loader.copy_files_to_device(max_copy_block_size=block)
+    later.callback(buffers.close)
+    return {name: buffers.get_tensor(name) for name in loader.get_keys()}
+
+
+def load_instanttensor(job: Job, later: ExitStack) -> Tensors:
+    file = later.enter_context(library.safe_open(job.shards(), framework="pt", device=DEVICE, **job.settings))
+    return {name: tensor.clone() for name, tensor in file.tensors()}  # it reuses the memory of what it yields
+
+
+def save(tensors: Tensors, path: str) -> None:
+    library.torch.save_file(tensors, path)
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+
+
+def pattern(seed: int, index: torch.Tensor) -> torch.Tensor:
+    """SplitMix64, in the signed arithmetic that PyTorch has."""
+    z = (index + 1) * (0x9E3779B97F4A7C15 - 2**64) + seed
+    z = (z ^ (z >> 30) & 2**34 - 1) * (0xBF58476D1CE4E5B9 - 2**64)
+    z = (z ^ (z >> 27) & 2**37 - 1) * (0x94D049BB133111EB - 2**64)
+    return z ^ (z >> 31) & 2**33 - 1
+
+
+def verify(job: Job, tensors: Tensors) -> None:
+    wrong = torch.zeros((), dtype=torch.bool, device=DEVICE)
+    for seed, shard in enumerate(job.shards()):
+        with open(shard, "rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            start = file.tell()
+        del header["__metadata__"]
+        for name, entry in header.items():
+            shape = entry["shape"]
+            *rows, columns = job.cut(name, shape)
+            index = torch.arange(columns.start // 4, columns.stop // 4, device=DEVICE)  # four elements to a word
+            for row in rows:
+                index = index + torch.arange(row.start, row.stop, device=DEVICE)[:, None] * (shape[1] // 4)
+            want = pattern(seed, index + (start + entry["data_offsets"][0]) // 8)
+            wrong |= (tensors[name].view(torch.int16) != want.view(torch.int16)).any()
+            tensors[name].zero_()  # or it could pass for the next load
+    if wrong.item():
+        sys.exit("wrong data")
+
+
+def counters() -> tuple[float, float, int]:
+    torch.get_device_module(DEVICE).synchronize()
+    io = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return time.perf_counter(), time.process_time(), int(io["read_bytes"])
+
+
+def serve(job: Job, load: Callable[[Job, ExitStack], Tensors]) -> None:
+    with ExitStack() as later:  # closing is not timed, as Penstock's is not
+        tensors = load(job, later) if job.save_to else {}
+        before = counters()
+        if job.save_to:
+            save(tensors, job.save_to)
+        else:
+            tensors = load(job, later)
+        usage = {key: b - a for key, a, b in zip(("seconds", "cpu_seconds", "disk_bytes"), before, counters())}
+        note = ", ".join(f"{key}={value}" for key, value in job.settings.items())
+        print("answer", json.dumps(usage | {"note": note}), flush=True)
+        if json.loads(sys.stdin.readline()):
+            verify(job, library.torch.load_file(job.save_to, device=str(DEVICE)) if job.save_to else tensors)
+
+
+def main() -> None:
+    load = {"safetensors": load_safetensors, "fastsafetensors": load_fastsafetensors, "instanttensor": load_instanttensor}[LIBRARY]
+    torch.get_device_module(DEVICE).set_device(DEVICE)
+    torch.zeros(1, device=DEVICE).item()  # makes the context
+    print(f"answer {importlib.metadata.version(LIBRARY)} with PyTorch {torch.__version__}", flush=True)
+    while line := sys.stdin.readline():
+        serve(Job(**json.loads(line)), load)
+        gc.collect()  # a file that is still mapped cannot be evicted
+        torch.cuda.empty_cache()
+        print("answer true", flush=True)
+
+
+if __name__ == "__main__":
+    main()
