@@ -16,7 +16,7 @@ type Buffer gpu.View
 func (b *Buffer) view() *gpu.View { return (*gpu.View)(b) }
 
 func (h *Handle) origin() gpu.Origin {
-	return gpu.Origin{Device: h.device, Ledger: h.ledger, UsesCuFile: h.cuFile.mayOpen()}
+	return gpu.Origin{Device: h.device, Ledger: h.ledger, UsesCuFile: h.cfg.Mode != ModeStaged && h.noDMA == nil}
 }
 
 // Alloc returns n bytes of GPU memory, not zeroed, at an address that is a multiple of 256. If the GPU

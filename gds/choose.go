@@ -53,8 +53,8 @@ func divide(p part, write bool, staged, direct []part, t *route.Tally) (_, _ []p
 func avoidCuFile(p *part, write bool) *route.Fallback {
 	h := p.file.h
 	switch {
-	case h.cuFile.pointless != nil:
-		return h.cuFile.pointless
+	case h.noDMA != nil:
+		return h.noDMA
 	case h.cfg.IO.Cache == aio.CacheBuffered:
 		return noteBuffered
 	case p.shared && h.cfg.IO.Cache == aio.CacheAuto:

@@ -9,8 +9,11 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/route"
+	"github.com/penstock-go/penstock/internal/core/sysinfo"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
@@ -22,7 +25,8 @@ type Handle struct {
 	ledger    *track.Ledger
 	engines   *hostio.Engines
 	queue     *track.Queue[[]RowRange]
-	cuFile    *session
+	cuFile    *cufileio.Session
+	noDMA     *route.Fallback // why ModeAuto need not even open cuFile
 	toDevice  *link
 	toHost    *link
 	pace      *pace
@@ -35,15 +39,17 @@ type Handle struct {
 
 // New returns a handle on the device's primary context. Without a GPU, its driver or the cuda op, the
 // error matches [errors.ErrUnsupported] and gives the reason.
-func New(cfg Config) (*Handle, error) {
-	h, err := newHandle(cfg)
+func New(cfg Config) (*Handle, error) { return newOn(sysinfo.Host{}, cfg) }
+
+func newOn(host sysinfo.Host, cfg Config) (*Handle, error) {
+	h, err := newHandle(host, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("gds: %w", err)
 	}
 	return h, nil
 }
 
-func newHandle(cfg Config) (h *Handle, err error) {
+func newHandle(host sysinfo.Host, cfg Config) (h *Handle, err error) {
 	h = &Handle{}
 	if h.cfg, h.slotBytes, err = cfg.resolve(); err != nil {
 		return nil, err
@@ -55,7 +61,8 @@ func newHandle(cfg Config) (h *Handle, err error) {
 	if h.engines, err = hostio.NewEngines(io); err != nil {
 		return nil, errors.Join(err, h.device.Release())
 	}
-	if h.cuFile, err = newSession(h.device, cfg.Mode); err != nil {
+	h.cuFile = &cufileio.Session{Device: h.device, Host: host}
+	if err := h.prepareCuFile(); err != nil {
 		return nil, errors.Join(err, h.engines.Close(), h.device.Release())
 	}
 	h.ledger = track.NewLedger("gds", io.MaxPending)
@@ -65,6 +72,21 @@ func newHandle(cfg Config) (h *Handle, err error) {
 	h.errs = make([]error, io.Parallelism)
 	h.queue = track.NewQueue[[]RowRange](io.Parallelism, int64(h.slotBytes), func(id int) { h.errs[id] = newWorker(h).run() })
 	return h, nil
+}
+
+// prepareCuFile opens cuFile for a forced mode. ModeAuto puts that off until cuFile has something to do.
+func (h *Handle) prepareCuFile() error {
+	switch mode := h.cfg.Mode; {
+	case mode.forcesCuFile():
+		if err := h.cuFile.Open(); err != nil {
+			return unavailable(mode, err)
+		}
+	case mode == ModeAuto:
+		if err := h.cuFile.Host.DMASupport(); err != nil {
+			h.noDMA = &route.Fallback{Reason: route.NoDMA, Detail: err.Error()}
+		}
+	}
+	return nil
 }
 
 // Config returns the settings in force, with the defaults filled in.
@@ -138,7 +160,7 @@ func (h *Handle) register(host *hostio.File) (*File, error) {
 	if h.cfg.Mode.forcesCuFile() {
 		ready = func() error { return f.cuFile().err }
 	}
-	if err := host.Register(h.ledger, ready, f.deregister); err != nil {
+	if err := host.Register(h.ledger, ready, func() error { return f.registration.Deregister() }); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -158,7 +180,7 @@ func (h *Handle) Close() error {
 		defer h.using.Unlock()
 		h.queue.Close()
 		err := errors.Join(errors.Join(h.errs...), h.toDevice.close(), h.toHost.close(), h.streams.close(),
-			h.engines.Close(), h.cuFile.close(), h.device.Release())
+			h.engines.Close(), h.cuFile.Close(), h.device.Release())
 		if err != nil {
 			return fmt.Errorf("gds: close: %w", err)
 		}

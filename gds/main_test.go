@@ -30,6 +30,8 @@ const (
 var (
 	check      = testkit.Check
 	installErr error
+	// host is the machine that the running test has made up, if any, for its handles.
+	host sysinfo.Host
 )
 
 // The same tests run on the doubles and, with PENSTOCK_TEST_GPU=1, on a real GPU.
@@ -157,7 +159,7 @@ func small(mode Mode) Config {
 
 func handle(t *testing.T, cfg Config) *Handle {
 	t.Helper()
-	h, err := New(cfg)
+	h, err := newOn(host, cfg)
 	check(t, err)
 	t.Cleanup(func() {
 		if err := h.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {

@@ -89,7 +89,7 @@ func sweep(t *testing.T, cfg Config, fault model.Fault) {
 }
 
 func openSession(cfg Config, name string, way model.Way) (model.Session, error) {
-	h, err := New(cfg)
+	h, err := newOn(host, cfg)
 	if err != nil {
 		return model.Session{}, err
 	}

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/penstock-go/penstock/csrc/cufile"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 	"github.com/penstock-go/penstock/internal/core/route"
 )
 
 // A registration is what cuFile makes of one file.
 type registration struct {
-	handle cufile.File // zero if it is not registered
-	path   route.Path
-	err    error // why a forced mode cannot serve the file
+	*cufileio.File // nil until cuFile is open
+	path           route.Path
+	err            error // why a forced mode cannot serve the file
 	// fallback says why ModeAuto does not, or no longer, give the file to cuFile.
 	fallback atomic.Pointer[route.Fallback]
 }
@@ -34,19 +34,15 @@ func (f *File) cuFile() *registration {
 
 func (f *File) register() (route.Reason, error) {
 	s, r := f.h.cuFile, &f.registration
-	if err := s.open(); err != nil {
+	if err := s.Open(); err != nil {
 		return route.CuFileUnavailable, err
 	}
-	fd, _ := f.host.Descriptor()
-	err := s.device.Run(func() (err error) {
-		r.handle, err = s.lib.RegisterFile(fd)
-		return err
-	})
-	if err != nil {
+	var err error
+	if r.File, err = s.Register(f.host); err != nil {
 		return route.FileRefused, f.explainRefusal(err)
 	}
 	var doubt error
-	if r.path, doubt = s.judge(f); doubt != nil && s.mode != ModeCuFile {
+	if r.path, doubt = s.Judge(r.File); doubt != nil && f.h.cfg.Mode != ModeCuFile {
 		return route.NoDMA, doubt
 	}
 	return "", nil
@@ -54,14 +50,28 @@ func (f *File) register() (route.Reason, error) {
 
 // explainRefusal adds what the machine shows, as cuFile's code seldom names the cause.
 func (f *File) explainRefusal(err error) error {
-	if udev := host.UdevRecord(f.host.Disk()); udev != nil {
+	if udev := f.h.cuFile.Host.UdevRecord(f.host.Disk()); udev != nil {
 		err = fmt.Errorf("%s (%w)", sentence(udev), err)
 	}
-	if dma := host.DMASupport(); dma != nil && f.h.cfg.Mode == ModeDirect {
+	if dma := f.h.cuFile.Host.DMASupport(); dma != nil && f.h.cfg.Mode == ModeDirect {
 		err = fmt.Errorf("%w. Besides, %w", err, dma)
 	}
 	return err
 }
+
+// unavailable is the error of a forced mode that cannot be had.
+func unavailable(mode Mode, cause error) error { return &modeError{mode, cause} }
+
+type modeError struct {
+	mode  Mode
+	cause error
+}
+
+func (e *modeError) Error() string {
+	return fmt.Sprintf("%s mode is unavailable: %s. ModeAuto and ModeStaged work without it.", e.mode, sentence(e.cause))
+}
+
+func (e *modeError) Unwrap() []error { return []error{e.cause, errors.ErrUnsupported} }
 
 // sentence returns an error's text, ready for more to follow.
 func sentence(err error) string { return strings.TrimSuffix(err.Error(), ".") }
@@ -75,12 +85,4 @@ func (r *registration) retryStaged(mode Mode, err error, t *route.Tally) bool {
 	r.fallback.CompareAndSwap(nil, &route.Fallback{Reason: route.CuFileFailed, Detail: err.Error()})
 	t.Note(r.fallback.Load())
 	return true
-}
-
-// deregister runs when the file is closed and idle.
-func (f *File) deregister() error {
-	if f.registration.handle == 0 {
-		return nil
-	}
-	return f.h.cuFile.lib.DeregisterFile(f.registration.handle)
 }

@@ -28,23 +28,25 @@ import (
 //
 // A transfer cannot be captured in a CUDA graph.
 type Stream struct {
+	sealedGuard
 	h     *Handle
 	raw   cuda.Stream
 	owned bool
 
-	turn    chan struct{} // held while a request is being queued, to keep its parts together
-	pending sync.WaitGroup
-	cuFile  bool // registered with cuFile; under turn
-
-	use    sync.RWMutex // shared by calls on raw, to hold off release
-	closed bool
+	queueing chan struct{} // held while a request is being queued, to keep its parts together
+	pending  sync.WaitGroup
+	cuFile   bool // registered with cuFile; under queueing
 }
 
-var errStreamClosed = fmt.Errorf("the stream is closed: %w", fs.ErrClosed)
+type sealedGuard = gpu.Sealed[gpu.StreamGuard]
+
+func (h *Handle) wrapStream(raw cuda.Stream, owned bool) *Stream {
+	return &Stream{sealedGuard: gpu.Seal(new(gpu.StreamGuard)), h: h, raw: raw, owned: owned, queueing: make(chan struct{}, 1)}
+}
 
 // NewStream makes a stream that does not synchronise with the default stream. It ends with the handle.
 func (h *Handle) NewStream() (*Stream, error) {
-	s := &Stream{h: h, owned: true, turn: make(chan struct{}, 1)}
+	s := h.wrapStream(0, true)
 	err := h.do("make a stream", func() (err error) {
 		if s.raw, err = h.device.NewStream(); err != nil {
 			return err
@@ -64,7 +66,7 @@ func (h *Handle) NewStream() (*Stream, error) {
 // PyTorch's Stream.cuda_stream. Zero is the default stream. The owner must keep it until Close. A stream
 // of another context is refused, but the driver cannot detect a number that is no stream at all.
 func (h *Handle) BorrowStream(cuStream uintptr) (*Stream, error) {
-	s := &Stream{h: h, raw: cuda.Stream(cuStream), turn: make(chan struct{}, 1)}
+	s := h.wrapStream(cuda.Stream(cuStream), false)
 	err := h.do(fmt.Sprintf("borrow stream %#x", cuStream), func() error {
 		if err := h.device.CheckStream(s.raw); err != nil {
 			return fmt.Errorf("%w: %w", err, fs.ErrInvalid)
@@ -105,31 +107,17 @@ func (s *Stream) start(ctx context.Context, write bool, r Range) *Request {
 	}
 	whole := part{Piece: track.Piece{Len: r.Buf.Len()}, file: r.File, buf: r.Buf, off: r.Off}
 	select {
-	case s.turn <- struct{}{}:
+	case s.queueing <- struct{}{}:
 		req.Record(whole.Piece, 0, s.hold(func() error { s.queue(req, whole); return nil }))
-		<-s.turn
+		<-s.queueing
 	case <-ctx.Done():
 		req.Record(whole.Piece, 0, track.Cancelled(ctx))
 	}
 	return &Request{req}
 }
 
-func init() {
-	gpu.HoldStream = func(s gpu.Stream, op func() error) error { return s.(*Stream).hold(op) }
-}
-
 // hold runs op unless the stream is closed.
-func (s *Stream) hold(op func() error) error {
-	if s == nil || s.h == nil {
-		return fmt.Errorf("the stream is nil, or not from a handle: %w", fs.ErrInvalid)
-	}
-	s.use.RLock()
-	defer s.use.RUnlock()
-	if s.closed {
-		return errStreamClosed
-	}
-	return op()
-}
+func (s *Stream) hold(op func() error) error { return gpu.Unseal(s).Hold(op) }
 
 // Sync waits for all work on the stream. The requests' own errors are in the requests.
 func (s *Stream) Sync() error {
@@ -148,20 +136,18 @@ func (s *Stream) Ready() (ready bool, err error) {
 // Close waits for the stream's transfers, and destroys the stream unless it is borrowed.
 func (s *Stream) Close() error {
 	if !s.h.streams.remove(s) {
-		return opError("close stream", errStreamClosed)
+		return opError("close stream", gpu.ErrStreamClosed)
 	}
 	return opError("close stream", s.release())
 }
 
 func (s *Stream) release() (err error) {
 	defer s.h.streams.closing.Done()
-	s.use.Lock()
-	s.closed = true
-	s.use.Unlock()
+	gpu.Unseal(s).Close()
 	s.pending.Wait()
 	device := s.h.device
 	if s.cuFile {
-		err = device.Run(func() error { return s.h.cuFile.lib.DeregisterStream(s.forCuFile()) })
+		err = device.Run(func() error { return s.h.cuFile.Lib.DeregisterStream(s.forCuFile()) })
 	}
 	if s.owned {
 		err = errors.Join(err, device.DestroyStream(s.raw))

@@ -3,8 +3,6 @@ package gds
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
@@ -78,7 +76,7 @@ func (s *Stream) queueCuFile(req *track.Request, p part) (done int64, err error)
 }
 
 func (s *Stream) queueCuFileCall(req *track.Request, p part) error {
-	side, lib := &s.h.streams, s.h.cuFile.lib
+	side, lib := &s.h.streams, s.h.cuFile.Lib
 	token, err := side.arena.reserve(req.Context, 0)
 	if err != nil {
 		return err
@@ -89,15 +87,11 @@ func (s *Stream) queueCuFileCall(req *track.Request, p part) error {
 		return err
 	}
 	var op cufile.AsyncOp
-	call := lib.ReadAsync
-	if req.Write {
-		call = lib.WriteAsync
-	}
+	job := p.job(req.Write)
 	err = s.h.device.Run(func() (err error) {
 		// Registering only saves time. It fails for a stream that its owner has registered, for one.
 		s.cuFile = s.cuFile || lib.RegisterStream(s.forCuFile(), 0) == nil
-		base, at := p.buf.view().Address(p.Pos)
-		op, err = call(p.file.registration.handle, base, p.Len, p.off, at, s.forCuFile())
+		op, err = job.Queue(lib, s.forCuFile())
 		return err
 	})
 	_ = s.h.device.QueueGate(s.raw, passed) // await reports a failure
@@ -112,32 +106,13 @@ func (s *Stream) queueCuFileCall(req *track.Request, p part) error {
 	s.serve(req, func(t *route.Tally) {
 		defer side.arena.release(token)
 		defer op.Free()
-		if p.err = s.await(passed); p.err == nil {
-			p.judgeStreamCall(req.Write, op)
+		if job.Err = s.await(passed); job.Err == nil {
+			job.End(op.Result())
 		}
 		// Later work has run without these bytes, so it is too late to stage them. Later requests can be.
-		p.file.registration.retryStaged(s.h.cfg.Mode, p.err, t)
-		t.Bytes[p.file.registration.path] += p.n
-		req.Record(p.Piece, p.n, p.err)
+		p.file.registration.retryStaged(s.h.cfg.Mode, job.Err, t)
+		t.Bytes[p.file.registration.path] += job.N
+		req.Record(p.Piece, job.N, job.Err)
 	})
 	return nil
-}
-
-// judgeStreamCall takes the result that the stream has stored.
-func (p *part) judgeStreamCall(write bool, op cufile.AsyncOp) {
-	n, err := op.Result()
-	switch {
-	case err != nil:
-		p.err = err
-	case n == p.Len:
-		p.n = n
-	case n > p.Len:
-		p.advance(write, n)
-	case write:
-		p.n, p.err = n, fmt.Errorf("cuFile wrote %d of %d bytes: %w", n, p.Len, io.ErrShortWrite)
-	case p.file.host.Present(p.off+n, 1) == 0:
-		p.n, p.err = n, io.EOF
-	default:
-		p.n, p.err = n, fmt.Errorf("cuFile read %d of %d bytes: %w", n, p.Len, io.ErrUnexpectedEOF)
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/track"
@@ -18,6 +19,7 @@ type worker struct {
 	stager  stager
 	staged  []part
 	direct  []part
+	jobs    []cufileio.Job
 	tally   route.Tally // of the last batch
 	reading bool
 }
@@ -37,6 +39,10 @@ type part struct {
 }
 
 func (p *part) device() cuda.DevicePtr { return p.buf.view().Ptr() + cuda.DevicePtr(p.Pos) }
+
+func (p *part) job(write bool) cufileio.Job {
+	return p.file.registration.Job(write, p.off, p.buf.view(), p.Pos, p.Len)
+}
 
 // sub returns the n bytes that start skip bytes into p, which is not strided.
 func (p *part) sub(skip, n int64) part {
@@ -108,10 +114,7 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 		}
 	}
 	if len(w.direct) > 0 {
-		w.h.cuFile.move(req.Write, w.direct)
-		for i := range w.direct {
-			w.settleDirect(req, &w.direct[i])
-		}
+		w.moveDirect(req)
 	}
 	if len(w.staged) > 0 {
 		w.stager.move(req, w.staged, b.Double, &w.tally)
@@ -128,14 +131,23 @@ func (w *worker) readToHost(req *track.Request, p part, to []byte) {
 	req.Record(p.Piece, parts[0].n, parts[0].err)
 }
 
-// settleDirect records what cuFile did with p. In ModeAuto, what it failed to do is staged.
-func (w *worker) settleDirect(req *track.Request, p *part) {
-	reg := &p.file.registration
-	w.tally.Bytes[reg.path] += p.n
-	if reg.retryStaged(w.h.cfg.Mode, p.err, &w.tally) {
-		req.Record(p.Piece, p.n, nil)
-		w.staged = append(w.staged, p.sub(p.n, p.Len-p.n))
-	} else {
-		req.Record(p.Piece, p.n, p.err)
+// moveDirect gives cuFile its parts. In ModeAuto, what it fails to do is staged.
+func (w *worker) moveDirect(req *track.Request) {
+	w.jobs = w.jobs[:0]
+	for i := range w.direct {
+		w.jobs = append(w.jobs, w.direct[i].job(req.Write))
 	}
+	w.h.cuFile.Move(w.jobs)
+	for i := range w.jobs {
+		p, job := &w.direct[i], &w.jobs[i]
+		reg := &p.file.registration
+		w.tally.Bytes[reg.path] += job.N
+		if reg.retryStaged(w.h.cfg.Mode, job.Err, &w.tally) {
+			req.Record(p.Piece, job.N, nil)
+			w.staged = append(w.staged, p.sub(job.N, p.Len-job.N))
+		} else {
+			req.Record(p.Piece, job.N, job.Err)
+		}
+	}
+	clear(w.jobs)
 }

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 )
 
-// statusTurn is how long Status keeps Cancel waiting.
-const statusTurn = 20 * time.Millisecond
+// maxStatusWait is how long Status keeps Cancel waiting.
+const maxStatusWait = 20 * time.Millisecond
 
 // A Batch runs many transfers at once. They are in flight from Submit until Status has reported them
 // or Cancel has returned.
@@ -106,34 +106,34 @@ func (b *Batch) admit(entries []Entry) (list []raw.BatchEntry, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("entry %d: %w", i, err)
 		}
-		size := t.asked()
-		if size == 0 {
-			b.empty = append(b.empty, Event{Index: i, Err: t.judge(0, nil)})
+		t.Tag = uint64(i)
+		t.addressHostDirectly()
+		rest := t.Rest()
+		if rest.Size == 0 {
+			t.End(0, nil)
+			b.empty = append(b.empty, Event{Index: i, Err: t.outcome()})
 			t.end()
 			continue
 		}
-		t.addressHostDirectly()
 		if err := b.add(i, t); err != nil {
 			t.end()
 			return nil, err
 		}
-		list = append(list, raw.BatchEntry{
-			Write: e.Write, File: e.File.handle, Base: t.base, Size: size, FileOffset: e.Offset, BufferOffset: t.offset, Tag: uint64(i),
-		})
+		list = append(list, rest)
 	}
 	return list, nil
 }
 
 func (b *Batch) add(index int, t *transfer) error {
-	need := int(min((t.size-1)/gpu.BounceBytes, gpu.BounceBuffers)) + 1
+	need := int(min((t.size-1)/cufileio.BounceBytes, cufileio.BounceBuffers)) + 1
 	if !b.compat && t.view != nil && registered(t.view) {
 		need = 0
 	}
 	process.Lock()
 	defer process.Unlock()
-	if !gpu.TakeBounces(need) {
+	if !cufileio.TakeBounces(need) {
 		return fmt.Errorf("entry %d: batches would need more than cuFile's %d bounce buffers of 1 MiB, and never end; "+
-			"submit less at once: %w", index, gpu.BounceBuffers, CodeBatchFull)
+			"submit less at once: %w", index, cufileio.BounceBuffers, CodeBatchFull)
 	}
 	b.users++
 	b.pending[index] = &batched{t, need}
@@ -146,7 +146,7 @@ func (b *Batch) drop(index int) {
 	t.end()
 	process.Lock()
 	defer process.Unlock()
-	gpu.ReturnBounces(t.bounces)
+	cufileio.ReturnBounces(t.bounces)
 	b.users--
 }
 
@@ -167,8 +167,8 @@ func (b *Batch) Status(atLeast int, timeout time.Duration) (events []Event, err 
 	for start, more := time.Now(), true; more && err == nil; {
 		err = b.do(op, func() (err error) {
 			events, b.empty = append(events, b.empty...), nil
-			turn := min(max(timeout-time.Since(start), 0), statusTurn)
-			events, err = b.collect(events, len(events) < atLeast && turn > 0, turn)
+			wait := min(max(timeout-time.Since(start), 0), maxStatusWait)
+			events, err = b.collect(events, len(events) < atLeast && wait > 0, wait)
 			more = len(events) < atLeast && b.left() > 0 && time.Since(start) < timeout
 			return err
 		})
@@ -176,19 +176,20 @@ func (b *Batch) Status(atLeast int, timeout time.Duration) (events []Event, err 
 	return events, err
 }
 
-func (b *Batch) collect(events []Event, wait bool, turn time.Duration) ([]Event, error) {
+func (b *Batch) collect(events []Event, block bool, wait time.Duration) ([]Event, error) {
 	if len(b.pending) == 0 {
 		return events, nil
 	}
 	atLeast := 0
-	if wait {
+	if block {
 		atLeast = 1
 	}
 	ended := make([]raw.BatchEvent, len(b.pending))
-	n, err := b.raw.Status(atLeast, ended, turn)
+	n, err := b.raw.Status(atLeast, ended, wait)
 	for _, e := range ended[:n] {
 		if t := b.pending[int(e.Tag)]; t != nil {
-			events = append(events, Event{Index: int(e.Tag), Bytes: e.Bytes, Err: t.judge(e.Bytes, e.Err)})
+			t.End(e.Bytes, e.Err)
+			events = append(events, Event{Index: int(e.Tag), Bytes: t.N, Err: t.outcome()})
 			b.drop(int(e.Tag))
 		}
 	}

@@ -76,7 +76,7 @@ func (f *File) WriteAt(src Memory, off int64) (int64, error) {
 	return f.move(Entry{Write: true, File: f, Memory: src, Offset: off})
 }
 
-func (f *File) move(e Entry) (done int64, err error) {
+func (f *File) move(e Entry) (int64, error) {
 	if f == nil || f.driver == nil {
 		return 0, e.failed(unmade("file"))
 	}
@@ -85,18 +85,11 @@ func (f *File) move(e Entry) (done int64, err error) {
 		return 0, err
 	}
 	defer t.end()
-	call := f.driver.lib.Read
-	if e.Write {
-		call = f.driver.lib.Write
-	}
-	err = f.driver.run(func() error {
-		for size := t.asked(); done < size; {
-			n, err := call(f.handle, t.base, size-done, e.Offset+done, t.offset+done)
-			if done += n; err != nil || n == 0 || done < size && t.atEnd(done) {
-				return err
-			}
+	t.Err = f.driver.run(func() error {
+		for t.Unfinished() {
+			t.Step(f.driver.lib)
 		}
-		return nil
+		return t.Err
 	})
-	return done, t.judge(done, err)
+	return t.N, t.outcome()
 }

@@ -60,7 +60,7 @@ func (s *Stream) start(e Entry) (*Request, error) {
 	defer s.mu.Unlock()
 	var op raw.AsyncOp
 	var passed *cuda.Gate
-	err = gpu.HoldStream(s.theirs, func() (err error) {
+	err = gpu.Unseal(s.theirs).Hold(func() (err error) {
 		op, passed, err = s.queue(t)
 		return err
 	})
@@ -73,13 +73,12 @@ func (s *Stream) start(e Entry) (*Request, error) {
 	s.last = r
 	go func() {
 		<-before.Done() // so that a long queue blocks one thread, not one for each request
-		err := passed.Reached()
-		if err == nil {
-			r.n, err = op.Result()
+		if t.Err = passed.Reached(); t.Err == nil {
+			t.End(op.Result())
 		} else {
 			s.driver.device.Quiesce(s.ours)
 		}
-		r.err = t.judge(r.n, err)
+		r.n, r.err = t.N, t.outcome()
 		passed.Free()
 		op.Free()
 		t.end()
@@ -91,22 +90,19 @@ func (s *Stream) start(e Entry) (*Request, error) {
 
 // queue puts t on the stream, with a gate after it.
 func (s *Stream) queue(t *transfer) (op raw.AsyncOp, passed *cuda.Gate, err error) {
-	if s.flags&StreamAligned != 0 && (int64(t.base)|t.offset|t.size|t.Offset)%pageBytes != 0 {
+	if s.flags&StreamAligned != 0 && (int64(t.base)|t.offset|t.size|t.FileOffset)%pageBytes != 0 {
 		return nil, nil, invalid("the stream is StreamAligned, and %d bytes at address %#x are not", t.size, int64(t.base)+t.offset)
 	}
 	if passed, err = cuda.NewGate(false); err != nil {
 		return nil, nil, err
 	}
 	t.addressHostDirectly()
-	device, theirs, call := s.driver.device, cuda.Stream(s.theirs.Ptr()), s.driver.lib.ReadAsync
-	if t.Write {
-		call = s.driver.lib.WriteAsync
-	}
+	device, theirs := s.driver.device, cuda.Stream(s.theirs.Ptr())
 	err = device.Run(func() (err error) {
 		if err := s.order(theirs, s.ours); err != nil {
 			return err
 		}
-		if op, err = call(t.File.handle, t.base, t.size, t.Offset, t.offset, raw.Stream(s.ours)); err != nil {
+		if op, err = t.Queue(s.driver.lib, raw.Stream(s.ours)); err != nil {
 			return err
 		}
 		return errors.Join(device.QueueGate(s.ours, passed), s.order(s.ours, theirs))

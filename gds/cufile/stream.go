@@ -58,7 +58,7 @@ func (d *Driver) RegisterStream(s *gds.Stream, flags StreamFlags) (*Stream, erro
 }
 
 func (d *Driver) checkStream(s *gds.Stream, flags StreamFlags) error {
-	return gpu.HoldStream(s, func() error {
+	return gpu.Unseal(s).Hold(func() error {
 		switch ordinal := s.Device().Ordinal; {
 		case d.device == nil:
 			return errNoDevice

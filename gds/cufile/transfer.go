@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
+
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 )
 
 // An Entry is one transfer, between all of Memory and the file's bytes from Offset on.
@@ -32,12 +35,13 @@ func (e Entry) failed(err error) error {
 
 // A transfer holds an entry's driver, file and memory until end.
 type transfer struct {
-	Entry
+	cufileio.Transfer
+	entry Entry
 	lease
 }
 
 func (d *Driver) begin(e Entry) (*transfer, error) {
-	t := &transfer{Entry: e}
+	t := &transfer{entry: e}
 	if err := t.hold(d); err != nil {
 		return nil, e.failed(err)
 	}
@@ -45,11 +49,13 @@ func (d *Driver) begin(e Entry) (*transfer, error) {
 		t.end()
 		return nil, e.failed(invalid("no file has %d bytes at this offset", t.size))
 	}
+	t.BatchEntry = raw.BatchEntry{Write: e.Write, File: e.File.handle, Base: t.base, Size: t.size, FileOffset: e.Offset, BufferOffset: t.offset}
+	t.Bounds = bounds{e.File.ours}
 	return t, nil
 }
 
 func (t *transfer) hold(d *Driver) error {
-	f := t.File
+	f := t.entry.File
 	switch {
 	case f == nil || f.driver == nil:
 		return unmade("file")
@@ -62,7 +68,7 @@ func (t *transfer) hold(d *Driver) error {
 	if err := f.enter(); err != nil {
 		return err
 	}
-	err := t.begin(d, t.Memory)
+	err := t.begin(d, t.entry.Memory)
 	if err != nil {
 		f.leave()
 	}
@@ -71,47 +77,39 @@ func (t *transfer) hold(d *Driver) error {
 
 func (t *transfer) end() {
 	t.lease.end()
-	t.File.leave()
-}
-
-// asked returns how much of the transfer to ask cuFile for now. A read that passes the end of its file
-// overwrites the memory beyond it, so it is cut there.
-func (t *transfer) asked() int64 {
-	if !t.Write {
-		if info, err := t.File.ours.Stat(); err == nil && info.Mode().IsRegular() {
-			return min(t.size, max(info.Size()-t.Offset, 0))
-		}
-	}
-	return t.size
+	t.entry.File.leave()
 }
 
 // addressHostDirectly is for batches and streams. In a batch, cuFile 1.15 ignores the offset into
 // registered host memory, and reports success for the wrong bytes.
 func (t *transfer) addressHostDirectly() {
 	if t.host != nil {
-		t.base, t.offset = t.base+raw.Address(t.offset), 0
+		t.Base, t.BufferOffset = t.base+raw.Address(t.offset), 0
 	}
 }
 
-// atEnd reports whether a read that has moved n bytes has met the end of its file.
-func (t *transfer) atEnd(n int64) bool {
-	if t.Write {
-		return false
-	}
-	info, err := t.File.ours.Stat()
-	return err == nil && info.Mode().IsRegular() && t.Offset+n >= info.Size()
-}
-
-// judge gives the error of a transfer that cuFile has ended, and so lets no short count pass for success.
-func (t *transfer) judge(n int64, err error) error {
-	switch {
-	case err != nil || n == t.size:
-	case t.Write:
-		err = fmt.Errorf("cuFile wrote %d of %d bytes: %w", n, t.size, io.ErrShortWrite)
-	case t.atEnd(n):
+// outcome gives the error of a transfer that has ended. As in package io, the end of a file is not wrapped.
+func (t *transfer) outcome() error {
+	if t.Err == io.EOF { //nolint:errorlint // only the bare one
 		return io.EOF
-	default:
-		err = fmt.Errorf("cuFile read %d of %d bytes: %w", n, t.size, io.ErrUnexpectedEOF)
 	}
-	return t.failed(err)
+	return t.entry.failed(t.Err)
+}
+
+// bounds are those of an os.File. Only a regular one has an end that is known.
+type bounds struct{ file *os.File }
+
+func (bounds) WriteAlign() int64 { return 1 }
+
+func (b bounds) SizeHeld() (int64, error) {
+	info, err := b.file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return math.MaxInt64, err
+	}
+	return info.Size(), nil
+}
+
+func (b bounds) Present(off, n int64) int64 {
+	size, _ := b.SizeHeld() // the read will meet the error too
+	return min(n, max(size-off, 0))
 }

@@ -1,4 +1,4 @@
-package gds
+package cufileio
 
 import (
 	"errors"
@@ -16,13 +16,13 @@ const trialBytes = 1 << 20
 // trials keeps our trial reads apart, because cuFile's statistics are for the whole process.
 var trials sync.Mutex
 
-// judge returns the path that cuFile takes for a registered file and, unless that is DMA, why not.
+// Judge returns the path that cuFile takes for a registered file and, unless that is DMA, why not.
 // cuFile succeeds either way, so success is no evidence.
-func (s *session) judge(f *File) (route.Path, error) {
+func (s *Session) Judge(f *File) (route.Path, error) {
 	_, direct := f.host.Descriptor()
 	switch {
 	case len(s.props.Storage) == 0:
-		if err := host.DMASupport(); err != nil {
+		if err := s.Host.DMASupport(); err != nil {
 			return route.CuFileCompat, err
 		}
 		return route.CuFileCompat, errors.New("cuFile has DMA for no kind of storage here, and runs in compatibility mode")
@@ -45,16 +45,16 @@ func (s *session) judge(f *File) (route.Path, error) {
 	}
 }
 
-func (s *session) forcedCompat() bool {
-	if forced, err := s.lib.BoolParameter(cufile.ParamForceCompat); err == nil && forced {
+func (s *Session) forcedCompat() bool {
+	if forced, err := s.Lib.BoolParameter(cufile.ParamForceCompat); err == nil && forced {
 		return true
 	}
 	return strings.EqualFold(os.Getenv("CUFILE_FORCE_COMPAT_MODE"), "true")
 }
 
 // trial reads the start of f, and reports whether cuFile counted that as DMA.
-func (s *session) trial(f *File) (dma bool, err error) {
-	if level, err := s.lib.StatsLevel(); err != nil || level < cufile.StatsPerGPU {
+func (s *Session) trial(f *File) (dma bool, err error) {
+	if level, err := s.Lib.StatsLevel(); err != nil || level < cufile.StatsPerGPU {
 		return false, errors.New("its statistics are below level 3 (profile.cufile_stats)")
 	}
 	size, err := f.host.SizeHeld()
@@ -64,16 +64,16 @@ func (s *session) trial(f *File) (dma bool, err error) {
 	trials.Lock()
 	defer trials.Unlock()
 	if s.scratch == 0 {
-		if s.scratch, err = s.device.Alloc(trialBytes); err != nil {
+		if s.scratch, err = s.Device.Alloc(trialBytes); err != nil {
 			return false, fmt.Errorf("a trial read failed: %w", err)
 		}
 	}
 	var before, after readCounts
-	err = s.device.Run(func() (err error) {
+	err = s.Device.Run(func() (err error) {
 		if before, err = s.countReads(); err != nil {
 			return err
 		}
-		if _, err = s.lib.Read(f.registration.handle, cufile.Address(s.scratch), size, 0, 0); err != nil {
+		if _, err = s.Lib.Read(f.handle, cufile.Address(s.scratch), size, 0, 0); err != nil {
 			return err
 		}
 		after, err = s.countReads()
@@ -91,8 +91,8 @@ func (s *session) trial(f *File) (dma bool, err error) {
 
 type readCounts struct{ dma, host uint64 }
 
-func (s *session) countReads() (c readCounts, err error) {
-	stats, err := s.lib.Stats(cufile.StatsPerGPU)
+func (s *Session) countReads() (c readCounts, err error) {
+	stats, err := s.Lib.Stats(cufile.StatsPerGPU)
 	for _, gpu := range stats.GPUs {
 		c.dma += gpu.NVFSReads + gpu.P2PReads
 		c.host += gpu.POSIXReads

@@ -1,4 +1,4 @@
-package gpu
+package cufileio
 
 import "sync"
 
@@ -30,9 +30,3 @@ func ReturnBounces(n int) {
 	defer bounces.Unlock()
 	bounces.taken -= n
 }
-
-// A Stream is a *gds.Stream, which this package cannot name.
-type Stream interface{ Ptr() uintptr }
-
-// HoldStream runs op with s kept open, or fails if s is closed or was never made. Package gds sets it.
-var HoldStream func(s Stream, op func() error) error
