@@ -29,7 +29,7 @@ type Writer struct {
 	draft    *commit.Draft // nil after Commit or Abort
 	file     *File
 	buffers  [writerBuffers]writerBuffer
-	turn     int
+	filling  int
 	off      int64 // of the buffer that is being filled
 	reserved int64
 	err      error
@@ -58,7 +58,7 @@ func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
 func (w *Writer) Write(p []byte) (n int, err error) {
 	w.checkContext()
 	for w.err == nil && n < len(p) {
-		b := &w.buffers[w.turn]
+		b := &w.buffers[w.filling]
 		switch rest := p[n:]; {
 		case b.writing != nil:
 			w.collect(b)
@@ -72,7 +72,7 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 			n += b.fill(rest)
 			if len(b.data) == writerBufferBytes {
 				b.writing = w.start(b.data)
-				w.turn = (w.turn + 1) % writerBuffers
+				w.filling = (w.filling + 1) % writerBuffers
 			}
 		}
 	}
@@ -127,7 +127,7 @@ func (w *Writer) Commit() error {
 		return w.err
 	}
 	w.checkContext()
-	if b := &w.buffers[w.turn]; w.err == nil && b.writing == nil {
+	if b := &w.buffers[w.filling]; w.err == nil && b.writing == nil {
 		b.writing = w.start(b.data)
 	}
 	draft, err := w.end()
@@ -155,7 +155,7 @@ func (w *Writer) Abort() error {
 // end waits for the writes and closes the writer. It returns the draft and the first failure.
 func (w *Writer) end() (*commit.Draft, error) {
 	for i := range w.buffers {
-		if b := &w.buffers[(w.turn+1+i)%writerBuffers]; b.writing != nil {
+		if b := &w.buffers[(w.filling+1+i)%writerBuffers]; b.writing != nil {
 			w.collect(b)
 		}
 	}

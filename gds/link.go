@@ -72,7 +72,7 @@ func (l *link) form(req *track.Request) error {
 	}
 	if len(l.spare) == 0 {
 		// Not a blocking event: the interrupt after each copy costs a seventh of the link's speed.
-		landed, err := l.device.NewEvent(false)
+		landed, err := l.device.NewEvent()
 		if err != nil {
 			return err
 		}

@@ -67,11 +67,10 @@ type Streams interface {
 	// CheckNotCapturing is for work that reaches s through another library.
 	CheckNotCapturing(s Stream) error
 
-	// NewEvent makes an event without timing. SyncEvent sleeps on a blocking one, and may spin on another.
-	NewEvent(blocking bool) (Event, error)
+	// NewEvent makes an event without timing. SyncEvent may spin on it.
+	NewEvent() (Event, error)
 	DestroyEvent(e Event) error
 	SyncEvent(e Event) error
-	QueryEvent(e Event) (done bool, err error)
 	// WaitEvent makes later work on s wait for what e has recorded so far.
 	WaitEvent(s Stream, e Event) error
 

@@ -30,10 +30,8 @@ func TestAGateHoldsTheStreamUntilOpen(t *testing.T) {
 	ok(t, errors.Join(<-one, <-another))
 
 	time.Sleep(5 * time.Millisecond) // time for a stream that is not held to run on
-	streamDone, err1 := r.QueryStream(s)
-	eventDone, err2 := r.QueryEvent(e)
-	if streamDone || eventDone || err1 != nil || err2 != nil {
-		t.Errorf("while held: stream %v, %v; event %v, %v", streamDone, err1, eventDone, err2)
+	if done, err := r.QueryStream(s); done || err != nil {
+		t.Errorf("while the stream is held, it is done: %v, %v", done, err)
 	}
 	copy(host, pattern(4, len(host)))
 	g.Open()

@@ -117,7 +117,7 @@ func (r rig) stream() cuda.Stream {
 
 func (r rig) event() cuda.Event {
 	r.t.Helper()
-	e, err := r.NewEvent(true)
+	e, err := r.NewEvent()
 	ok(r.t, err)
 	r.t.Cleanup(func() { ok(r.t, r.DestroyEvent(e)) })
 	return e

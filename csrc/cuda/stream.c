@@ -42,10 +42,9 @@ pcu_outcome pcu_stream_wait(uintptr_t context, uintptr_t stream, uintptr_t event
 	return ON_STREAM(context, stream, CALL(cuStreamWaitEvent, (pcu_stream)stream, (pcu_event)event, 0));
 }
 
-pcu_outcome pcu_event_create(uintptr_t context, bool blocking) {
+pcu_outcome pcu_event_create(uintptr_t context) {
 	pcu_event event = NULL;
-	unsigned int flags = PCU_EVENT_DISABLE_TIMING | (blocking ? PCU_EVENT_BLOCKING_SYNC : 0);
-	RETURN_WITH(WITHIN(context, CALL(cuEventCreate, &event, flags)), (uintptr_t)event);
+	RETURN_WITH(WITHIN(context, CALL(cuEventCreate, &event, PCU_EVENT_DISABLE_TIMING)), (uintptr_t)event);
 }
 
 pcu_outcome pcu_event_destroy(uintptr_t context, uintptr_t event) {
@@ -54,10 +53,6 @@ pcu_outcome pcu_event_destroy(uintptr_t context, uintptr_t event) {
 
 pcu_outcome pcu_event_sync(uintptr_t context, uintptr_t event) {
 	return WITHIN(context, CALL(cuEventSynchronize, (pcu_event)event));
-}
-
-pcu_outcome pcu_event_query(uintptr_t context, uintptr_t event) {
-	return WITHIN(context, CALL(cuEventQuery, (pcu_event)event));
 }
 
 static pcu_outcome queue_copy(bool to_device, pcu_copy copy, pcu_stream stream) {

@@ -17,14 +17,6 @@ var (
 	_ [unsafe.Offsetof(Copy{}.Len)]byte  = [unsafe.Offsetof(C.pcu_copy{}.length)]byte{}
 )
 
-func finished(o C.pcu_outcome) (bool, error) {
-	if Result(o.code) == ErrNotReady {
-		return false, nil
-	}
-	err := check(o)
-	return err == nil, err
-}
-
 func (c *primary) NewStream() (Stream, error) { return value[Stream](C.pcu_stream_create(c.raw())) }
 
 func (c *primary) DestroyStream(s Stream) error {
@@ -36,7 +28,12 @@ func (c *primary) SyncStream(s Stream) error {
 }
 
 func (c *primary) QueryStream(s Stream) (bool, error) {
-	return finished(C.pcu_stream_query(c.raw(), C.uintptr_t(s)))
+	o := C.pcu_stream_query(c.raw(), C.uintptr_t(s))
+	if Result(o.code) == ErrNotReady {
+		return false, nil
+	}
+	err := check(o)
+	return err == nil, err
 }
 
 func (c *primary) CheckStream(s Stream) error {
@@ -55,8 +52,8 @@ func (c *primary) CheckNotCapturing(s Stream) error {
 	return check(C.pcu_stream_live(c.raw(), C.uintptr_t(s)))
 }
 
-func (c *primary) NewEvent(blocking bool) (Event, error) {
-	return value[Event](C.pcu_event_create(c.raw(), C.bool(blocking)))
+func (c *primary) NewEvent() (Event, error) {
+	return value[Event](C.pcu_event_create(c.raw()))
 }
 
 func (c *primary) DestroyEvent(e Event) error {
@@ -64,10 +61,6 @@ func (c *primary) DestroyEvent(e Event) error {
 }
 
 func (c *primary) SyncEvent(e Event) error { return check(C.pcu_event_sync(c.raw(), C.uintptr_t(e))) }
-
-func (c *primary) QueryEvent(e Event) (bool, error) {
-	return finished(C.pcu_event_query(c.raw(), C.uintptr_t(e)))
-}
 
 func (c *primary) WaitEvent(s Stream, e Event) error {
 	return check(C.pcu_stream_wait(c.raw(), C.uintptr_t(s), C.uintptr_t(e)))

@@ -51,7 +51,7 @@ func TestSuccessAllocatesNothing(t *testing.T) {
 	copies := whole(ptr, r.pinned(64))
 	allocations := testing.AllocsPerRun(20, func() {
 		ok(t, r.Enqueue(cuda.ToDevice, copies, s, e))
-		_, err := r.QueryEvent(e)
+		_, err := r.QueryStream(s)
 		ok(t, errors.Join(err, r.SyncEvent(e), r.CopyToHost(ptr, pageable, s), r.CheckMapped(ptr, 64), r.Do(func() {})))
 	})
 	if allocations != 0 {
@@ -64,15 +64,13 @@ func TestTheEventCoversCopiesBeforeAFailedOne(t *testing.T) {
 	r := newRig(t, 0)
 	ptr, host, s, e := r.alloc(3), r.pinned(3), r.stream(), r.event()
 	ok(t, r.CopyToDevice(ptr, []byte("abc"), s))
-	usual := cudadouble.SetDelay(time.Hour)
+	defer cudadouble.SetDelay(cudadouble.SetDelay(20 * time.Millisecond)) // an event that covered nothing would be early
 	cudadouble.FailNthOf("cuMemcpyDtoHAsync", 2, cuda.ErrUnknown)
 	copies := []cuda.Copy{whole(ptr, host[:1])[0], whole(ptr+1, host[1:2])[0], whole(ptr+2, host[2:])[0]}
 	is(t, r.Enqueue(cuda.ToHost, copies, s, e), cuda.ErrUnknown)
-	early, err := r.QueryEvent(e)
-	cudadouble.SetDelay(usual)
-	ok(t, errors.Join(err, r.SyncEvent(e)))
-	if early || string(host) != "a\x00\x00" {
-		t.Errorf("done early: %v; host has %q", early, host)
+	ok(t, r.SyncEvent(e))
+	if string(host) != "a\x00\x00" {
+		t.Errorf("the host has %q", host)
 	}
 }
 

@@ -61,7 +61,6 @@ type Attribute int32
 const (
 	ComputeCapabilityMajor Attribute = 75
 	ComputeCapabilityMinor Attribute = 76
-	GPUDirectRDMASupported Attribute = 116
 )
 
 // A MemoryType says where memory is.

@@ -28,7 +28,7 @@ type library struct {
 	held       bool         // we have a cuFileDriverOpen that is not yet closed
 	shared     bool         // something else in the process may rely on the driver
 	prepared   bool
-	staged     []func() error // sets again the parameters that were set since the last open
+	pending    []func() error // sets again the parameters that were set since the last open
 	properties *Properties    // if set, the open driver must not be asked for them
 	orphans    []*asyncOp     // of failed calls, which may have queued part of their work
 }

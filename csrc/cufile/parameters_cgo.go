@@ -20,7 +20,7 @@ func (l *library) SizeParameterRange(p SizeParam) (lowest, highest uint64, err e
 }
 
 func (l *library) SetSizeParameter(p SizeParam, v uint64) error {
-	return l.stage("cuFileSetParameterSizeT", func() C.pcf_status { return C.pcf_set_size(C.uint(p), C.size_t(v)) })
+	return l.setForNextOpen("cuFileSetParameterSizeT", func() C.pcf_status { return C.pcf_set_size(C.uint(p), C.size_t(v)) })
 }
 
 func (l *library) BoolParameter(p BoolParam) (bool, error) {
@@ -30,7 +30,7 @@ func (l *library) BoolParameter(p BoolParam) (bool, error) {
 }
 
 func (l *library) SetBoolParameter(p BoolParam, v bool) error {
-	return l.stage("cuFileSetParameterBool", func() C.pcf_status { return C.pcf_set_bool(C.uint(p), C.bool(v)) })
+	return l.setForNextOpen("cuFileSetParameterBool", func() C.pcf_status { return C.pcf_set_bool(C.uint(p), C.bool(v)) })
 }
 
 func (l *library) StringParameter(p StringParam) (string, error) {
@@ -45,7 +45,7 @@ func (l *library) SetStringParameter(p StringParam, v string) error {
 	if strings.ContainsRune(v, 0) {
 		return invalid(function, "the value has a NUL byte")
 	}
-	return l.stage(function, func() C.pcf_status { return C.pcf_set_string(C.uint(p), cString(v)) })
+	return l.setForNextOpen(function, func() C.pcf_status { return C.pcf_set_string(C.uint(p), cString(v)) })
 }
 
 const maxSlabs = 256
@@ -92,7 +92,7 @@ func (l *library) SetSlabs(pool Pool, slabs []Slab) error {
 	for i, s := range slabs {
 		sizes[i], counts[i] = C.size_t(s.Size), C.size_t(s.Count)
 	}
-	return l.stage(function, func() C.pcf_status {
+	return l.setForNextOpen(function, func() C.pcf_status {
 		if pool == GPUPool {
 			return C.pcf_set_gpu_slabs(&sizes[0], &counts[0], C.int(len(slabs)))
 		}

@@ -76,7 +76,7 @@ func (s *Stream) open() (err error) {
 	if s.ours, err = device.NewStream(); err != nil {
 		return err
 	}
-	if s.tie, err = device.NewEvent(false); err != nil {
+	if s.tie, err = device.NewEvent(); err != nil {
 		return errors.Join(err, device.DestroyStream(s.ours))
 	}
 	if err := s.driver.lib.RegisterStream(raw.Stream(s.ours), raw.StreamFlags(s.flags)); err != nil {

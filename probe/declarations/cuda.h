@@ -30,7 +30,6 @@ typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)         \
 	X(CU_STREAM_CAPTURE_STATUS_NONE, 0)          \
 	X(CU_STREAM_NON_BLOCKING, 1)                 \
-	X(CU_EVENT_BLOCKING_SYNC, 1)                 \
 	X(CU_EVENT_DISABLE_TIMING, 2)                \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)            \
 	X(CU_MEMORYTYPE_DEVICE, 2)                   \
@@ -87,8 +86,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuEventCreate, (pcu_event *, unsigned int))                                          \
 	X(cuEventDestroy_v2, (pcu_event))                                                      \
 	X(cuEventRecord, (pcu_event, pcu_stream))                                              \
-	X(cuEventSynchronize, (pcu_event))                                                     \
-	X(cuEventQuery, (pcu_event))
+	X(cuEventSynchronize, (pcu_event))
 
 // Many copies in one call. Only drivers for CUDA 13 and later have it.
 typedef struct {

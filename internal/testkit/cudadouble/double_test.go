@@ -64,7 +64,7 @@ func TestEveryUserCanLoadIt(t *testing.T) {
 func TestResourcesAreCountedAndFinite(t *testing.T) {
 	c := retain(t)
 	want, host := cudadouble.Live(), page()
-	ptr, s, e := must(c.Alloc(600_000)), must(c.NewStream()), must(c.NewEvent(false))
+	ptr, s, e := must(c.Alloc(600_000)), must(c.NewStream()), must(c.NewEvent())
 	succeed(t, c.HostRegister(host))
 	want.Allocations++
 	want.Streams++
@@ -121,7 +121,7 @@ func TestPinnedMemoryIsReadLateAndPageableAtOnce(t *testing.T) {
 
 func TestAHeldStreamBlocksItsQueueAndFreeAndOtherCalls(t *testing.T) {
 	c := retain(t)
-	ptr, held, other, e := must(c.Alloc(1)), must(c.NewStream()), must(c.NewStream()), must(c.NewEvent(false))
+	ptr, held, other, e := must(c.Alloc(1)), must(c.NewStream()), must(c.NewStream()), must(c.NewEvent())
 	g := must(cuda.NewGate(true))
 	defer g.Free()
 	succeed(t, c.QueueGate(held, g), g.Reached(), c.Enqueue(cuda.ToDevice, nil, other, e))

@@ -153,9 +153,3 @@ API cuEventSynchronize(object *event) {
 	TRY(check_own(&c, event, EVENT));
 	return synchronize(&c, event->last);
 }
-
-API cuEventQuery(object *event) {
-	BEGIN(NEEDS_CONTEXT | UNSAFE);
-	TRY(check_own(&c, event, EVENT));
-	return passed(event->last) ? OK : NOT_READY;
-}

@@ -11,12 +11,12 @@ import "errors"
 // parameter back to its default. So where parameters have been set, the properties are read in an open of
 // their own, before the real one.
 
-// stage is setting for a call that sets a parameter, which takes effect at the next open.
-func (l *library) stage(function string, call func() C.pcf_status) error {
+// setForNextOpen is setting for a call that sets a parameter, which takes effect at the next open.
+func (l *library) setForNextOpen(function string, call func() C.pcf_status) error {
 	return l.setting(function, func() C.pcf_status {
 		status := call()
 		if l.check(function, status) == nil {
-			l.staged = append(l.staged, func() error { return l.check(function, call()) })
+			l.pending = append(l.pending, func() error { return l.check(function, call()) })
 		}
 		return status
 	})
@@ -25,10 +25,10 @@ func (l *library) stage(function string, call func() C.pcf_status) error {
 // openKeepingParameters opens the driver. The caller holds l.mu.
 func (l *library) openKeepingParameters() error {
 	open := func() error { return l.check("cuFileDriverOpen", C.pcf_open()) }
-	staged := l.staged
-	l.staged, l.properties = nil, nil
+	pending := l.pending
+	l.pending, l.properties = nil, nil
 	version, err := l.Version()
-	if len(staged) == 0 || err != nil || version.Major > 1 || version.Minor >= 17 || !l.Has("cuFileDriverClose_v2") {
+	if len(pending) == 0 || err != nil || version.Major > 1 || version.Minor >= 17 || !l.Has("cuFileDriverClose_v2") {
 		return open()
 	}
 	if err := open(); err != nil {
@@ -38,7 +38,7 @@ func (l *library) openKeepingParameters() error {
 	if closed := l.check("cuFileDriverClose", C.pcf_close()); err != nil || closed != nil {
 		return errors.Join(err, closed)
 	}
-	for _, set := range staged {
+	for _, set := range pending {
 		if err := set(); err != nil {
 			return err
 		}
