@@ -61,9 +61,9 @@ func planBusy(ctx context.Context, p *plan) error {
 	idle, _, _ := add("Idle", 0)
 	rate, latency, whole := add("Busy", runtime.GOMAXPROCS(0))
 	p.want(
-		target{work: p.title, goal: "throughput stated; against idle", row: rate, lowestOf: []*row{idle}},
-		target{
-			work: p.title, goal: "a small request is not stuck behind a large one (under half its time)",
+		goal{work: p.title, text: "throughput stated; against idle", row: rate, lowestOf: []*row{idle}},
+		goal{
+			work: p.title, text: "a small request is not stuck behind a large one (under half its time)",
 			row: latency, lowestOf: []*row{whole}, holds: atMost(0.5),
 		},
 	)

@@ -41,12 +41,12 @@ func planCached(ctx context.Context, p *plan) error {
 
 	ranges := fmt.Sprintf("%d scattered cached 64 KiB ranges to GPU", rangeCount(file.Size))
 	p.want(
-		target{work: p.title, goal: "0.95 of the ceiling", row: read, lowestOf: ceilings, holds: atLeast(0.95)},
-		target{work: p.title, goal: "2x one cuFileRead call", row: read, bestOf: []*row{oneCall}, holds: atLeast(2)},
-		target{work: p.title, goal: "ahead of cuFile at its best", row: read, bestOf: []*row{threaded}, holds: above(1)},
-		target{work: p.title, goal: "ahead of gdsio at its best", row: read, bestOf: []*row{gdsio}, holds: above(1)},
-		target{work: ranges + ", packed there", goal: "0.5 of the ceiling", row: packed, lowestOf: ceilings, holds: atLeast(0.5)},
-		target{work: ranges + ", scattered there", goal: "none; against the ceiling", row: scattered, lowestOf: ceilings},
+		goal{work: p.title, text: "0.95 of the ceiling", row: read, lowestOf: ceilings, holds: atLeast(0.95)},
+		goal{work: p.title, text: "2x one cuFileRead call", row: read, bestOf: []*row{oneCall}, holds: atLeast(2)},
+		goal{work: p.title, text: "ahead of cuFile at its best", row: read, bestOf: []*row{threaded}, holds: above(1)},
+		goal{work: p.title, text: "ahead of gdsio at its best", row: read, bestOf: []*row{gdsio}, holds: above(1)},
+		goal{work: ranges + ", packed there", text: "0.5 of the ceiling", row: packed, lowestOf: ceilings, holds: atLeast(0.5)},
+		goal{work: ranges + ", scattered there", text: "none; against the ceiling", row: scattered, lowestOf: ceilings},
 	)
 	return nil
 }

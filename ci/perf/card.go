@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -47,22 +48,9 @@ func (c *card) allocWindow(cleanup *closers) ([]byte, error) {
 	return window.Bytes(), nil
 }
 
-func eachWindow(buf *gds.Buffer, do func(part *gds.Buffer, off int64) error) error {
-	for off := int64(0); off < buf.Len(); off += windowBytes {
-		part, err := buf.Slice(off, min(windowBytes, buf.Len()-off))
-		if err != nil {
-			return err
-		}
-		if err := do(part, off); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // tile fills dst with copies of a window.
 func tile(dst *gds.Buffer, window []byte) error {
-	return eachWindow(dst, func(part *gds.Buffer, _ int64) error { return part.CopyFrom(window[:part.Len()]) })
+	return target.Data{GPU: dst}.Fill(context.Background(), window, func([]byte, int64) {})
 }
 
 // A verifier judges the bytes found at an offset of GPU memory.
@@ -81,13 +69,7 @@ func (c *card) fill(n int64, verify verifier, work func(dst *gds.Buffer) (float6
 	if err != nil {
 		return 0, err
 	}
-	return figure, eachWindow(dst, func(part *gds.Buffer, off int64) error {
-		got := c.landing[:part.Len()]
-		if err := part.CopyTo(got); err != nil {
-			return err
-		}
-		return verify(got, off)
-	})
+	return figure, target.Data{GPU: dst}.Scan(context.Background(), c.landing, verify)
 }
 
 // loading is the trial that times load as it brings the whole file to the GPU.

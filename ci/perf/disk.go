@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/ci/internal/procfile"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -24,7 +25,7 @@ func planUncached(ctx context.Context, p *plan) error {
 		return err
 	}
 	p.addTorch(ctx, file)
-	p.want(target{work: p.title, goal: "0.97 of the disk's O_DIRECT read rate", row: read, lowestOf: []*row{disk}, holds: atLeast(0.97)})
+	p.want(goal{work: p.title, text: "0.97 of the disk's O_DIRECT read rate", row: read, lowestOf: []*row{disk}, holds: atLeast(0.97)})
 	return p.addHalfCached(c, file)
 }
 
@@ -52,8 +53,8 @@ func (p *plan) addHalfCached(c *card, file *measure.File) error {
 		}
 		return []float64{gb, float64(after-before) / (1 << 20), float64(file.Size-cached) / (1 << 20)}, errors.Join(beforeErr, err, afterErr)
 	}, rate, fetched, missing)
-	p.want(target{
-		work: "Half-cached file to GPU", goal: "reads only the missing half from disk, within 2%",
+	p.want(goal{
+		work: "Half-cached file to GPU", text: "reads only the missing half from disk, within 2%",
 		row: fetched, lowestOf: []*row{missing}, holds: atMost(1.02),
 	})
 	return nil
@@ -75,7 +76,7 @@ func warmAlternateEighths(ctx context.Context, file *measure.File) error {
 	return errors.Join(err, f.Close())
 }
 
-func planWrite(_ context.Context, p *plan) error {
+func planWrite(ctx context.Context, p *plan) error {
 	p.title, p.rounds = fmt.Sprintf("GPU to a %s file, synced", sizeText(p.diskSize)), p.diskRounds
 	c, err := p.needCard()
 	if err != nil {
@@ -85,10 +86,7 @@ func planWrite(_ context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	err = eachWindow(src, func(part *gds.Buffer, off int64) error {
-		writtenPattern.Fill(c.landing[:part.Len()], off)
-		return part.CopyFrom(c.landing[:part.Len()])
-	})
+	err = target.Data{GPU: src}.Fill(ctx, c.landing, writtenPattern.Fill)
 	if err != nil {
 		return err
 	}
@@ -105,6 +103,6 @@ func planWrite(_ context.Context, p *plan) error {
 		}
 		return errors.Join(await(f.StartWrite(ctx, src, 0), r), f.Sync(), f.Close())
 	}))
-	p.want(target{work: p.title, goal: "0.95 of the disk's O_DIRECT write rate", row: r, lowestOf: []*row{disk}, holds: atLeast(0.95)})
+	p.want(goal{work: p.title, text: "0.95 of the disk's O_DIRECT write rate", row: r, lowestOf: []*row{disk}, holds: atLeast(0.95)})
 	return nil
 }

@@ -57,7 +57,7 @@ type plan struct {
 	rows    []*row
 	trials  []measure.Trial
 	owners  [][]*row // the rows that each trial fills
-	targets []target
+	targets []goal
 	cleanup closers
 }
 
@@ -118,7 +118,7 @@ func (p *plan) addMany(run func(ctx context.Context) ([]float64, error), rows ..
 }
 
 // want drops a target that refers to a row which -skip left out.
-func (p *plan) want(targets ...target) {
+func (p *plan) want(targets ...goal) {
 	skipped := func(r *row) bool { return !slices.Contains(p.rows, r) }
 	for _, t := range targets {
 		if !slices.ContainsFunc(slices.Concat([]*row{t.row}, t.lowestOf, t.bestOf), skipped) {

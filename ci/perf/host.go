@@ -68,7 +68,7 @@ func awaitHost(request *aio.Request, r *row) error {
 }
 
 func (p *plan) wantFioSpeed(s standings) {
-	p.want(target{work: p.title, goal: "0.97 of fio's best engine", row: s.zero, bestOf: s.fio, holds: atLeast(0.97)})
+	p.want(goal{work: p.title, text: "0.97 of fio's best engine", row: s.zero, bestOf: s.fio, holds: atLeast(0.97)})
 }
 
 func planHostRead(ctx context.Context, p *plan) error {

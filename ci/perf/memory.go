@@ -45,8 +45,8 @@ func planMemory(ctx context.Context, p *plan) error {
 		return []float64{small.mebibytes, large.mebibytes, small.allocations, large.allocations, further}, nil
 	}, memory[0], memory[1], allocations[0], allocations[1], perChunk)
 	p.want(
-		target{work: p.title, goal: "the same host memory, within 10%", row: memory[1], lowestOf: memory[:1], holds: atMost(1.1)},
-		target{work: p.title, goal: "no Go allocation per chunk (under 0.05)", row: perChunk, holds: atMost(0.05)},
+		goal{work: p.title, text: "the same host memory, within 10%", row: memory[1], lowestOf: memory[:1], holds: atMost(1.1)},
+		goal{work: p.title, text: "no Go allocation per chunk (under 0.05)", row: perChunk, holds: atMost(0.05)},
 	)
 	return nil
 }
@@ -123,7 +123,7 @@ func planModelMemory(ctx context.Context, p *plan) error {
 		})
 	}
 	small := add(&part, &safetensors.LoadOptions{Filter: layers})
-	p.want(target{work: p.title, goal: "the same host memory, within 10%", row: add(m, nil), lowestOf: []*row{small}, holds: atMost(1.1)})
+	p.want(goal{work: p.title, text: "the same host memory, within 10%", row: add(m, nil), lowestOf: []*row{small}, holds: atMost(1.1)})
 	return nil
 }
 

@@ -127,9 +127,9 @@ func planUncachedModel(name string) func(context.Context, *plan) error {
 		eight := p.title + ", eight ranks at once"
 		p.want(
 			ratioAtLeast(p.title+", whole", all.rate, 0.95, "the disk's rate", disk),
-			target{work: eight, goal: "at most 1.02x the model's size from the disk", row: ranks.read, holds: atMost(1.02)},
-			target{work: eight, goal: "at most 1.05x the time of a whole load", row: ranks.time, lowestOf: []*row{all.time}, holds: atMost(1.05)},
-			target{work: eight, goal: "no slower than Python", row: ranks.time, lowestOf: []*row{python.time}, holds: atMost(1)},
+			goal{work: eight, text: "at most 1.02x the model's size from the disk", row: ranks.read, holds: atMost(1.02)},
+			goal{work: eight, text: "at most 1.05x the time of a whole load", row: ranks.time, lowestOf: []*row{all.time}, holds: atMost(1.05)},
+			goal{work: eight, text: "no slower than Python", row: ranks.time, lowestOf: []*row{python.time}, holds: atMost(1)},
 			ratioAtLeast(p.title+", one rank alone: its row slices, and its column-cut tensors whole", alone.rate, 0.9, "the disk's rate", disk),
 		)
 		return nil

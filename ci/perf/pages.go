@@ -60,13 +60,13 @@ func planHostRandom(ctx context.Context, p *plan) error {
 	})
 	for i, pair := range enginePairs {
 		if s.engines[i] != nil {
-			p.want(target{
-				work: fmt.Sprint(p.title, ", ", pair.ours), goal: "0.90 of fio with " + pair.fio,
+			p.want(goal{
+				work: fmt.Sprint(p.title, ", ", pair.ours), text: "0.90 of fio with " + pair.fio,
 				row: s.engines[i], bestOf: s.fio[i : i+1], holds: atLeast(0.90),
 			})
 		}
 	}
-	p.want(target{work: p.title + ", zero Config", goal: "none; against fio's best engine", row: s.zero, bestOf: s.fio})
+	p.want(goal{work: p.title + ", zero Config", text: "none; against fio's best engine", row: s.zero, bestOf: s.fio})
 	return nil
 }
 
@@ -133,6 +133,6 @@ func planHostSmall(ctx context.Context, p *plan) error {
 	}
 	r := p.add(figure("Penstock", nanoseconds), reading(mine))
 	floor := p.add(&row{Name: "os.File.ReadAt", Role: ceiling, Unit: nanoseconds}, reading(plain))
-	p.want(target{work: p.title, goal: "at most 1.5x the time of os.File.ReadAt", row: r, lowestOf: []*row{floor}, holds: atMost(1.5)})
+	p.want(goal{work: p.title, text: "at most 1.5x the time of os.File.ReadAt", row: r, lowestOf: []*row{floor}, holds: atMost(1.5)})
 	return nil
 }

@@ -22,15 +22,15 @@ func TestJudge(t *testing.T) {
 	ceilings := []*row{measured(ceiling, 50), measured(ceiling, 20)}
 	peers := []*row{measured(peer, 0), measured(peer, 10), measured(peer, 20)}
 	for name, tc := range map[string]struct {
-		target
+		goal
 		want verdict
 	}{
-		"the lower ceiling counts": {target{row: measured(ours, 16), lowestOf: ceilings}, met},
-		"too slow":                 {target{row: measured(ours, 15.9), lowestOf: ceilings}, missed},
-		"the best peer counts":     {target{row: measured(ours, 15.9), bestOf: peers}, missed},
-		"no peer":                  {target{row: measured(ours, 16), bestOf: peers[:1]}, peerAbsent},
-		"a ceiling failed":         {target{row: measured(ours, 16), lowestOf: []*row{ceilings[0], measured(ceiling, 0)}}, failed},
-		"we failed":                {target{row: measured(ours, 0), bestOf: peers}, failed},
+		"the lower ceiling counts": {goal{row: measured(ours, 16), lowestOf: ceilings}, met},
+		"too slow":                 {goal{row: measured(ours, 15.9), lowestOf: ceilings}, missed},
+		"the best peer counts":     {goal{row: measured(ours, 15.9), bestOf: peers}, missed},
+		"no peer":                  {goal{row: measured(ours, 16), bestOf: peers[:1]}, peerAbsent},
+		"a ceiling failed":         {goal{row: measured(ours, 16), lowestOf: []*row{ceilings[0], measured(ceiling, 0)}}, failed},
+		"we failed":                {goal{row: measured(ours, 0), bestOf: peers}, failed},
 	} {
 		tc.holds = atLeast(0.8)
 		got := tc.judge()

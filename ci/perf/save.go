@@ -69,7 +69,7 @@ func planSave(ctx context.Context, p *plan) error {
 	})
 	p.want(
 		ratioAtLeast(p.title, mine, 2, "save_file and fsync", theirs),
-		target{work: p.title, goal: "none; the time until a snapshot releases its sources", row: held},
+		goal{work: p.title, text: "none; the time until a snapshot releases its sources", row: held},
 	)
 	return nil
 }

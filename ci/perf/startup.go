@@ -43,8 +43,8 @@ func planStartup(ctx context.Context, p *plan) error {
 		return []float64{ms, inVain}, errors.Join(err, mapsErr)
 	}, took, loaded)
 	p.want(
-		target{work: p.title, goal: "under 20 ms", row: took, holds: atMost(20)},
-		target{work: p.title, goal: "cuFile is not opened unless it is used (0 times)", row: loaded, holds: atMost(0)},
+		goal{work: p.title, text: "under 20 ms", row: took, holds: atMost(20)},
+		goal{work: p.title, text: "cuFile is not opened unless it is used (0 times)", row: loaded, holds: atMost(0)},
 	)
 	return nil
 }

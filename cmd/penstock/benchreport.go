@@ -76,7 +76,7 @@ func newBenchReport(setup bench.Setup, work bench.Workload, handles []bench.Desc
 		Schema: 1, Operation: "write", Cached: result.Cached, RandomBytes: work.RandomBytes,
 		Bytes: setup.Bytes * int64(len(handles)), AIO: blockFor(io, setup), Engine: io.Engine, Cache: io.Cache,
 		GBps: result.Samples.Median(), Samples: result.Samples, Spread: result.Samples.Spread(),
-		CPUCores: result.CPU.Seconds() / result.Elapsed.Seconds(), Route: hostRoute(result.Route.AIO), Validated: work.Validate,
+		CPUCores: result.CPU.Seconds() / result.Elapsed.Seconds(), Route: routeOf(setup.GPU, result.Route), Validated: work.Validate,
 		Latency: benchLatency{latency.BlockBytes, latency.Callers, len(latency.Times), micros(50), micros(90), micros(99), micros(100)},
 	}
 	if work.Read {
@@ -89,7 +89,7 @@ func newBenchReport(setup bench.Setup, work bench.Workload, handles []bench.Desc
 	for i, t := range setup.Targets {
 		target := benchTarget{t.Folder, hostID, handles[i].GPU}
 		if setup.GPU {
-			target.Device, r.Route = gpuID(t.Device), gpuRoute(result.Route.GDS)
+			target.Device = gpuID(t.Device)
 		}
 		r.Targets = append(r.Targets, target)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -62,7 +63,7 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 		return err
 	}
 	defer func() { err = errors.Join(err, freeFiles(files), mem.Close()) }()
-	if err := checkRoom(mem, total); err != nil {
+	if err := mem.checkRoom(total); err != nil {
 		return err
 	}
 	if err := eachFile(ctx, files, func(_ context.Context, f *loadedFile) error { return f.allocate(mem) }); err != nil {
@@ -108,7 +109,7 @@ func (f *loadedFile) allocate(mem memory) (err error) {
 	if f.model != nil {
 		return nil // loading it allocates
 	}
-	if f.buffer, err = mem.alloc(f.Bytes); err != nil {
+	if f.buffer, err = mem.AllocBuffer(f.Bytes); err != nil {
 		return fmt.Errorf("make room for %s: %w", f.Path, err)
 	}
 	return nil
@@ -121,7 +122,7 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 		f.speed = speedOf(f.Bytes, time.Since(start))
 		return err
 	}
-	if f.Route, err = f.buffer.load(ctx, f.Path, progress); err != nil {
+	if f.Route, err = mem.load(ctx, f.Path, f.buffer.Data, progress); err != nil {
 		return err
 	}
 	f.speed = speedOf(f.Bytes, time.Since(start))
@@ -137,7 +138,7 @@ func (f *loadedFile) hash(ctx context.Context) (err error) {
 	if f.model != nil {
 		err = f.model.hash(ctx)
 	} else {
-		f.SHA256, err = sha256Of(ctx, f.buffer.scan)
+		f.SHA256, err = sha256Of(ctx, f.buffer.Data)
 	}
 	if err != nil {
 		return fmt.Errorf("hash %s: %w", f.Path, err)
@@ -145,9 +146,9 @@ func (f *loadedFile) hash(ctx context.Context) (err error) {
 	return nil
 }
 
-func sha256Of(ctx context.Context, scan func(context.Context, func([]byte, int64) error) error) (string, error) {
+func sha256Of(ctx context.Context, data target.Data) (string, error) {
 	sum := sha256.New()
-	err := scan(ctx, func(part []byte, _ int64) error {
+	err := data.Scan(ctx, nil, func(part []byte, _ int64) error {
 		_, err := sum.Write(part)
 		return err
 	})
@@ -156,9 +157,7 @@ func sha256Of(ctx context.Context, scan func(context.Context, func([]byte, int64
 
 func freeFiles(files []*loadedFile) (err error) {
 	for _, f := range files {
-		if f.buffer != nil {
-			err = errors.Join(err, f.buffer.Free())
-		}
+		err = errors.Join(err, f.buffer.Free())
 		if f.model != nil && f.model.weights != nil {
 			err = errors.Join(err, f.model.weights.Free())
 		}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // namesModel goes by the name alone, so that a damaged model is an error and not a plain file.
@@ -72,26 +73,22 @@ func (m *loadedModel) load(ctx context.Context, mem memory, path string, progres
 		opts.Slice = m.shard.slice
 	}
 	progress.watch(m)
-	if m.weights, r, err = mem.loadModel(ctx, path, opts); err != nil {
+	if m.weights, err = mem.loadModel(ctx, path, opts); err != nil {
 		return 0, r, err
 	}
 	for _, t := range m.weights.Tensors {
 		m.tensors = append(m.tensors, describeTensor(t.Info, path))
 		total += t.Size()
 	}
-	return total, r, nil
+	return total, routeOf(mem.GPU != nil, m.weights.Route), nil
 }
 
 func (m *loadedModel) hash(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(filesAtOnce, runtime.GOMAXPROCS(0)))
 	for i, t := range m.weights.Tensors {
-		scan := hostBytes(t.Host).scan
-		if t.GPU != nil {
-			scan = gpuBuffer{Buffer: t.GPU}.scan
-		}
 		group.Go(func() (err error) {
-			m.tensors[i].SHA256, err = sha256Of(ctx, scan)
+			m.tensors[i].SHA256, err = sha256Of(ctx, target.Data(t.Data))
 			return err
 		})
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -26,8 +27,8 @@ type loadedFile struct {
 	Route  route  `json:"route"`
 	SHA256 string `json:"sha256,omitempty"`
 
-	buffer buffer       // of a plain file
-	model  *loadedModel // or nil for a plain file
+	buffer target.Buffer // of a plain file
+	model  *loadedModel  // or nil for a plain file
 }
 
 type speed struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -58,48 +59,49 @@ func (o *selftestOptions) run(ctx context.Context, env *environment, args []stri
 }
 
 type selftest struct {
-	mem     memory
+	mem interface { // a memory
+		AllocBuffer(n int64) (target.Buffer, error)
+		load(ctx context.Context, name string, into target.Data, progress *meter) (route, error)
+		store(ctx context.Context, name string, from target.Data) (route, error)
+	}
 	file    *os.File
 	pattern measure.Pattern
 }
 
 func (t selftest) run(ctx context.Context) (lines string, err error) {
-	buf, err := t.mem.alloc(selftestBytes)
+	buf, err := t.mem.AllocBuffer(selftestBytes)
 	if err != nil {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, buf.Free()) }()
-	data := make([]byte, selftestBytes)
-	t.pattern.Fill(data, 0)
-	if err := buf.set(data); err != nil {
+	if err := buf.Fill(ctx, nil, t.pattern.Fill); err != nil {
 		return "", err
 	}
-	wrote, err := timeTransfer("write", func() (route, error) { return buf.store(ctx, t.file.Name()) })
+	wrote, err := timeTransfer("write", func() (route, error) { return t.mem.store(ctx, t.file.Name(), buf.Data) })
 	if err != nil {
 		return "", err
 	}
 
-	clear(data)
-	if err := buf.set(data); err != nil {
+	if err := buf.Fill(ctx, nil, func(part []byte, _ int64) { clear(part) }); err != nil {
 		return "", err
 	}
-	read, err := timeTransfer("read", func() (route, error) { return buf.load(ctx, t.file.Name(), new(meter)) })
+	read, err := timeTransfer("read", func() (route, error) { return t.mem.load(ctx, t.file.Name(), buf.Data, new(meter)) })
 	if err != nil {
 		return "", err
 	}
 
 	// The file is checked last, so that the check does not warm the page cache for the read.
-	if err := t.verifyFile(ctx, data); err != nil {
+	if err := t.verifyFile(ctx); err != nil {
 		return "", fmt.Errorf("the file that was written: %w", err)
 	}
-	if err := buf.scan(ctx, func(part []byte, off int64) error { return t.pattern.Verify(ctx, part, off) }); err != nil {
+	if err := buf.Scan(ctx, nil, func(part []byte, off int64) error { return t.pattern.Verify(ctx, part, off) }); err != nil {
 		return "", fmt.Errorf("the bytes that were read: %w", err)
 	}
 	return wrote + read, nil
 }
 
 // verifyFile reads without Penstock, so that a fault in writing cannot be undone by the same fault in reading.
-func (t selftest) verifyFile(ctx context.Context, scratch []byte) error {
+func (t selftest) verifyFile(ctx context.Context) error {
 	info, err := t.file.Stat()
 	if err != nil {
 		return err
@@ -107,6 +109,7 @@ func (t selftest) verifyFile(ctx context.Context, scratch []byte) error {
 	if info.Size() != selftestBytes {
 		return fmt.Errorf("it has %d bytes and should have %d", info.Size(), selftestBytes)
 	}
+	scratch := make([]byte, selftestBytes)
 	if _, err := t.file.ReadAt(scratch, 0); err != nil {
 		return err
 	}

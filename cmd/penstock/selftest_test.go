@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/testkit"
 )
 
 // A faultyMemory reports success for transfers that it gets wrong.
@@ -16,51 +18,35 @@ type faultyMemory struct {
 	loseRead, loseWrite bool
 }
 
-type faultyBuffer struct {
-	buffer
-	faults faultyMemory
-}
-
-func (m faultyMemory) alloc(n int64) (buffer, error) {
-	b, err := m.memory.alloc(n)
-	return faultyBuffer{b, m}, err
-}
-
-func (b faultyBuffer) load(ctx context.Context, name string, m *meter) (route, error) {
-	taken, err := b.buffer.load(ctx, name, m)
-	if b.faults.loseRead {
-		err = errors.Join(err, b.set(make([]byte, 4096)))
+func (m faultyMemory) load(ctx context.Context, name string, into target.Data, progress *meter) (route, error) {
+	taken, err := m.memory.load(ctx, name, into, progress)
+	if m.loseRead {
+		clear(into.Host[:4096])
 	}
 	return taken, err
 }
 
-func (b faultyBuffer) store(ctx context.Context, name string) (route, error) {
-	taken, err := b.buffer.store(ctx, name)
-	if b.faults.loseWrite {
+func (m faultyMemory) store(ctx context.Context, name string, from target.Data) (route, error) {
+	taken, err := m.memory.store(ctx, name, from)
+	if m.loseWrite {
 		err = errors.Join(err, os.Truncate(name, selftestBytes-100), os.Truncate(name, selftestBytes))
 	}
 	return taken, err
 }
 
 func TestSelftestCatchesLostBytes(t *testing.T) {
-	host, err := openHostMemory(aio.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	host, err := target.New(false, gds.Config{})
+	testkit.Check(t, err)
 	for want, mem := range map[string]faultyMemory{
-		"the bytes that were read: wrong data":  {memory: host, loseRead: true},
-		"the file that was written: wrong data": {memory: host, loseWrite: true},
+		"the bytes that were read: wrong data":  {memory: memory{host}, loseRead: true},
+		"the file that was written: wrong data": {memory: memory{host}, loseWrite: true},
 	} {
 		file, err := os.CreateTemp(t.TempDir(), "")
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		_, err = selftest{mem: mem, file: file, pattern: 1}.run(t.Context())
 		if err = errors.Join(err, file.Close()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if err := host.Close(); err != nil {
-		t.Error(err)
-	}
+	testkit.Check(t, host.Close())
 }

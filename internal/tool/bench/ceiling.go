@@ -39,8 +39,8 @@ func (r *Rig) ceilings(w Workload) []*Ceiling {
 			storage.Name, plain = DiskRead, measure.DirectRead(l.scratch)
 		}
 		storage.trials = append(storage.trials, plain.Run)
-		if gpu, ok := l.memory.(*gpuMemory); ok {
-			link.trials = append(link.trials, func(context.Context) (measure.Rate, error) { return gpu.link(w.Read) })
+		if r.setup.GPU {
+			link.trials = append(link.trials, func(context.Context) (measure.Rate, error) { return l.memory.link(w.Read) })
 		}
 	}
 	if r.setup.GPU {

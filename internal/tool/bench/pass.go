@@ -1,12 +1,16 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // rangesPerRequest is large enough that a request's own cost vanishes, and small enough that the disk is
@@ -17,13 +21,13 @@ const rangesPerRequest = 8192
 type Sample struct {
 	Bytes        int64
 	Elapsed, CPU time.Duration
-	Route        Route
+	Route        gds.Route // for the host, only IO and Fallbacks are set
 }
 
 // Pass does the workload once. Preparing the files, opening them and validating are not timed.
 func (r *Rig) Pass(ctx context.Context, w Workload) (Sample, error) {
 	sample := Sample{Bytes: r.setup.Bytes * int64(len(r.lanes))}
-	requests, routes := make([][]starter, len(r.lanes)), make([]Route, len(r.lanes))
+	requests, routes := make([][]starter, len(r.lanes)), make([]gds.Route, len(r.lanes))
 	if err := r.each(ctx, func(ctx context.Context, l *lane) error { return l.reset(ctx, w) }); err != nil {
 		return sample, err
 	}
@@ -49,7 +53,7 @@ func (r *Rig) Pass(ctx context.Context, w Workload) (Sample, error) {
 		return sample, err
 	}
 	for _, l := range r.lanes {
-		l.filled, sample.Route = true, sample.Route.add(routes[l.index])
+		l.filled, sample.Route = true, sample.Route.Add(routes[l.index])
 	}
 	if w.Validate {
 		err = r.each(ctx, func(ctx context.Context, l *lane) error { return l.validate(ctx, w.Read) })
@@ -76,18 +80,15 @@ func (r *Rig) WarmUp(ctx context.Context, read bool) error {
 
 func (r *Rig) withFiles(ctx context.Context, read bool, do func([]file) error) error {
 	files := make([]file, len(r.lanes))
-	err := r.each(ctx, func(_ context.Context, l *lane) error {
-		f, err := l.memory.open(l.scratch.Name(), read)
-		if err == nil {
-			files[l.index] = f
-		}
+	err := r.each(ctx, func(_ context.Context, l *lane) (err error) {
+		files[l.index], err = l.memory.open(l.scratch.Name(), read)
 		return err
 	})
 	if err == nil {
 		err = do(files)
 	}
 	for _, f := range files {
-		if f != nil {
+		if f.File != nil {
 			err = errors.Join(err, f.Close())
 		}
 	}
@@ -163,16 +164,14 @@ func plan(f file, w Workload, total int64) (requests []starter, err error) {
 }
 
 // runAll starts every request before it waits for one, so the handle's queues stay full.
-func runAll(ctx context.Context, requests []starter) (total Route, first error) {
-	waiters := make([]waiter, len(requests))
+func runAll(ctx context.Context, requests []starter) (total gds.Route, first error) {
+	started := make([]target.Request, len(requests))
 	for i, start := range requests {
-		waiters[i] = start(ctx)
+		started[i] = start(ctx)
 	}
-	for _, wait := range waiters {
-		route, err := wait()
-		if total = total.add(route); first == nil {
-			first = err
-		}
+	for _, request := range started {
+		_, err := request.Wait()
+		total, first = total.Add(request.Route()), cmp.Or(first, err)
 	}
 	return total, first
 }

@@ -23,7 +23,7 @@ type Rig struct {
 type lane struct {
 	Target
 	index   int
-	memory  memory
+	memory  *memory
 	scratch *measure.File
 	filled  bool // the file holds the pattern
 }
@@ -49,12 +49,7 @@ func (l *lane) equip(ctx context.Context, s Setup) (err error) {
 	if l.scratch, err = measure.Empty(l.Folder, s.Bytes, measure.Pattern(rand.Uint64()), named); err != nil {
 		return fmt.Errorf("make the test file: %w", err)
 	}
-	if s.GPU {
-		l.memory, err = newGPUMemory(s, l.Device)
-	} else {
-		l.memory, err = newHostMemory(s)
-	}
-	if err != nil {
+	if l.memory, err = newMemory(s, l.Device); err != nil {
 		return err
 	}
 	return l.memory.fill(ctx, l.scratch.Pattern)

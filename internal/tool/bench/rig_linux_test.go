@@ -24,27 +24,12 @@ func newTestRig(t *testing.T) *Rig {
 	return rig
 }
 
-// A lossyMemory leaves out the first word of every request.
-type lossyMemory struct{ memory }
-
-type lossyFile struct{ file }
-
-func (m lossyMemory) open(name string, read bool) (file, error) {
-	f, err := m.memory.open(name, read)
-	return lossyFile{f}, err
-}
-
-func (f lossyFile) prepare(spans []span) (starter, error) {
-	spans[0] = span{spans[0].off + 8, spans[0].n - 8}
-	return f.file.prepare(spans)
-}
-
 func TestValidationCatchesLostBytes(t *testing.T) {
 	for _, w := range []Workload{{Validate: true}, {Validate: true, Read: true}, {Validate: true, Read: true, RandomBytes: 4096}} {
 		rig := newTestRig(t)
 		_, err := rig.Pass(t.Context(), w)
 		testkit.Check(t, err)
-		rig.lanes[0].memory = lossyMemory{rig.lanes[0].memory}
+		rig.setup.Bytes -= 8 // so the requests leave out the last word
 		if _, err := rig.Pass(t.Context(), w); err == nil || !strings.Contains(err.Error(), "validation failed") {
 			t.Errorf("%+v: got %v", w, err)
 		}
@@ -56,7 +41,7 @@ func TestResidencyDecidesTheRoute(t *testing.T) {
 	for _, residency := range []Residency{Cached, Uncached, Cached} {
 		sample, err := rig.Pass(t.Context(), Workload{Read: true, Residency: residency})
 		testkit.Check(t, err)
-		if route := sample.Route.AIO; route.Direct+route.Buffered != testBytes || (route.Direct == 0) != (residency == Cached) {
+		if route := sample.Route.IO; route.Direct+route.Buffered != testBytes || (route.Direct == 0) != (residency == Cached) {
 			t.Errorf("residency %d: route %+v", residency, route)
 		}
 	}

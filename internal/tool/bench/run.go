@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
@@ -16,7 +17,7 @@ type Result struct {
 	Cached       bool // reads found the file in the page cache
 	Samples      measure.Samples
 	Elapsed, CPU time.Duration
-	Route        Route
+	Route        gds.Route
 	Latency      Latency
 	Ceilings     []*Ceiling
 }
@@ -65,5 +66,5 @@ func (r *Result) add(s Sample) {
 	r.Samples = append(r.Samples, measure.RateOf(s.Bytes, s.Elapsed))
 	r.Elapsed += s.Elapsed
 	r.CPU += s.CPU
-	r.Route = r.Route.add(s.Route)
+	r.Route = r.Route.Add(s.Route)
 }

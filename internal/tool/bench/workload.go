@@ -45,14 +45,6 @@ type Workload struct {
 	Validate    bool
 }
 
-// A Route is how bytes travelled: GDS for a GPU, and AIO for the host.
-type Route struct {
-	AIO aio.Route
-	GDS gds.Route
-}
-
-func (r Route) add(other Route) Route { return Route{r.AIO.Add(other.AIO), r.GDS.Add(other.GDS)} }
-
 // ErrStaysCached is matched by the error for a file that cannot be taken out of the page cache.
 var ErrStaysCached = errors.New("the test file cannot be taken out of the page cache")
 

@@ -16,10 +16,10 @@ const (
 	failed     verdict = "failed"
 )
 
-// A target bounds a row's median, or its ratio to the median of another row.
+// A goal is a target: it bounds a row's median, or its ratio to the median of another row.
 // With no bound, the figure only has to be measured.
-type target struct {
-	work, goal string
+type goal struct {
+	work, text string
 	row        *row
 	lowestOf   []*row // all must have been measured
 	bestOf     []*row // one is enough
@@ -31,8 +31,8 @@ func above(bound float64) func(float64) bool   { return func(x float64) bool { r
 func atMost(bound float64) func(float64) bool  { return func(x float64) bool { return x <= bound } }
 
 // ratioAtLeast wants r to be so many times the best of bases.
-func ratioAtLeast(work string, r *row, bound float64, of string, bases ...*row) target {
-	return target{work: work, goal: fmt.Sprintf("%gx %s", bound, of), row: r, bestOf: bases, holds: atLeast(bound)}
+func ratioAtLeast(work string, r *row, bound float64, of string, bases ...*row) goal {
+	return goal{work: work, text: fmt.Sprintf("%gx %s", bound, of), row: r, bestOf: bases, holds: atLeast(bound)}
 }
 
 // A check is a target and what became of it.
@@ -44,8 +44,8 @@ type check struct {
 	Verdict  verdict `json:"verdict"`
 }
 
-func (t target) judge() check {
-	c := check{Work: t.work, Target: t.goal, Measured: t.row.Unit.format(t.row.Median)}
+func (t goal) judge() check {
+	c := check{Work: t.work, Target: t.text, Measured: t.row.Unit.format(t.row.Median)}
 	if len(t.row.Samples) == 0 {
 		c.Measured, c.Verdict = t.row.Error, failed
 		return c
@@ -75,7 +75,7 @@ func (t target) judge() check {
 }
 
 // base relies on a row that was not measured having a median of zero.
-func (t target) base() *row {
+func (t goal) base() *row {
 	byMedian := func(a, b *row) int { return cmp.Compare(a.Median, b.Median) }
 	switch {
 	case len(t.lowestOf) > 0:

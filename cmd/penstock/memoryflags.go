@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
+)
+
+// A deviceFlag is the value of --device. The zero value lets the command choose.
+type deviceFlag struct {
+	given, host bool
+	ordinal     int
+}
+
+func (d *deviceFlag) Set(s string) error {
+	if s == hostID {
+		*d = deviceFlag{given: true, host: true}
+		return nil
+	}
+	ordinal, err := strconv.ParseUint(s, 10, 31)
+	if err != nil {
+		return errors.New(`want a GPU's number, from 0, or "host"`)
+	}
+	*d = deviceFlag{given: true, ordinal: int(ordinal)}
+	return nil
+}
+
+func (d *deviceFlag) String() string {
+	switch {
+	case d.host:
+		return hostID
+	case d.given:
+		return strconv.Itoa(d.ordinal)
+	}
+	return ""
+}
+
+func (*deviceFlag) Type() string { return "device" }
+
+// memoryFlags choose a memory, and the way into it.
+type memoryFlags struct {
+	device deviceFlag
+	mode   gds.Mode
+	config configFlag
+}
+
+func (f *memoryFlags) declare(fs *pflag.FlagSet) {
+	fs.Var(&f.device, "device", "a GPU's number or host, as `N|host` (default: GPU 0 if there is one, else host)")
+	fs.TextVar(&f.mode, "mode", gds.ModeAuto, "the `way` to the GPU: auto, direct, cufile or staged")
+	f.config.declare(fs)
+}
+
+func (f *memoryFlags) validate() error {
+	if f.device.host && f.mode != gds.ModeAuto {
+		return usageErrorf("--mode %s is a way to a GPU, and does not go with --device host", f.mode)
+	}
+	return nil
+}
+
+// open turns to the host, and says so, only if nothing asked for a GPU and there is none.
+// A GPU that is there and does not work is an error.
+func (f *memoryFlags) open(env *environment) (memory, error) {
+	block, err := f.config.read(env)
+	if err != nil {
+		return memory{}, err
+	}
+	cfg := gds.Config{Device: f.device.ordinal, Mode: f.mode, IO: aio.Config(block.IO)}
+	t, err := target.New(!f.device.host, cfg)
+	if meansNoGPU(err) && !f.device.given && f.mode == gds.ModeAuto {
+		fmt.Fprintf(env.stderr, "penstock: no GPU, so using host memory (%s)\n", printableLines(err.Error()))
+		t, err = target.New(false, cfg)
+	}
+	return memory{t}, err
+}
+
+// meansNoGPU tells a machine without a GPU from one whose driver refuses to work, as after an update
+// with no reboot. Both errors match errors.ErrUnsupported.
+func meansNoGPU(err error) bool {
+	if refusal, ok := errors.AsType[*cuda.Error](err); ok {
+		return refusal.Code == cuda.ErrNoDevice
+	}
+	return errors.Is(err, errors.ErrUnsupported)
+}
