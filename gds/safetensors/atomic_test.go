@@ -37,17 +37,17 @@ func child(t *testing.T, test, orders string) *exec.Cmd {
 }
 
 // generation has the same names and sizes for every seed, so that a mixture of shards would load.
-func generation(seed uint64) []Tensor { return weights(seed, 70*kib, 70*kib) }
+func generation(seed uint64) []Tensor { return byteTensors(seed, 70*kib, 70*kib) }
 
 // A scene is a folder that is about to be saved to.
 type scene struct {
-	target
+	side
 	dir, from string
 	limit     int64
 	foreign   map[string][]byte
 }
 
-func (on target) stage(dir, from string, limit int64) scene {
+func (on side) stage(dir, from string, limit int64) scene {
 	s := scene{on, dir, from, limit, map[string][]byte{
 		"config.json": []byte("{}"), ".notes.tmp0": {1}, "model-00001-of-00009.penstock-mine.safetensors": {2},
 	}}
@@ -94,16 +94,16 @@ func (s scene) survives() (seed uint64) {
 	return seed
 }
 
-func eachTransition(t *testing.T, test func(on target, from string, limit int64)) {
+func eachTransition(t *testing.T, test func(on side, from string, limit int64)) {
 	for _, from := range []string{"nothing", "file", "shards", "foreign"} {
 		for limit, to := range []string{"file", "shards"} {
-			t.Run(from+" to "+to, func(t *testing.T) { test(target{T: t, host: hostHandle(t)}, from, int64(limit)) })
+			t.Run(from+" to "+to, func(t *testing.T) { test(side{T: t, host: hostHandle(t)}, from, int64(limit)) })
 		}
 	}
 }
 
 func TestFailureAtEveryStep(t *testing.T) {
-	eachTransition(t, func(on target, from string, limit int64) {
+	eachTransition(t, func(on side, from string, limit int64) {
 		for at, steps := 1, 1; steps >= at-1; at++ {
 			s := on.stage(on.TempDir(), from, limit)
 			steps = 0
@@ -125,7 +125,7 @@ func TestFailureAtEveryStep(t *testing.T) {
 // killOrders makes a child save generation 2 and die at a step; or, for step 0, save by turns for ever.
 func killOrders(t *testing.T) bool {
 	var at, steps int
-	s := scene{target: target{T: t}}
+	s := scene{side: side{T: t}}
 	if n, _ := fmt.Sscanf(os.Getenv(childEnv), "%q %d %d", &s.dir, &s.limit, &at); n < 3 {
 		return false
 	}
@@ -155,7 +155,7 @@ func TestKillAtEveryStep(t *testing.T) {
 	if killOrders(t) {
 		return
 	}
-	eachTransition(t, func(on target, from string, limit int64) {
+	eachTransition(t, func(on side, from string, limit int64) {
 		var left []uint64
 		for killed := true; killed; {
 			s := on.stage(on.TempDir(), from, limit)
@@ -176,7 +176,7 @@ func TestKillAtRandomMoments(t *testing.T) {
 	if killOrders(t) {
 		return
 	}
-	on, rng := target{T: t, host: hostHandle(t)}, rand.New(rand.NewPCG(9, 9))
+	on, rng := side{T: t, host: hostHandle(t)}, rand.New(rand.NewPCG(9, 9))
 	for i := range int64(16) {
 		s := on.stage(t.TempDir(), "shards", i%2)
 		cmd := child(t, t.Name(), fmt.Sprintf("%q %d 0", s.dir, s.limit))
@@ -208,7 +208,7 @@ func TestFullDisk(t *testing.T) {
 	if err := syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=1m"); err != nil {
 		t.Fatal("cannot mount: ", err)
 	}
-	eachTransition(t, func(on target, from string, limit int64) {
+	eachTransition(t, func(on side, from string, limit int64) {
 		// The room grows by a page at a time, so that the disk fills in each shard and in the index.
 		for room := int64(0); ; room += 4 * kib {
 			s := on.stage(filepath.Join(mount, "model"), from, limit)

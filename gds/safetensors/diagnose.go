@@ -24,8 +24,8 @@ func (e truncatedError) Error() string {
 
 func (truncatedError) Unwrap() []error { return []error{io.ErrUnexpectedEOF, ErrFormat} }
 
-// impostor names what a file that failed to parse is, from its first bytes, or returns nil.
-func impostor(start []byte) error {
+// otherFormat names what a file that failed to parse is, from its first bytes, or returns nil.
+func otherFormat(start []byte) error {
 	has := func(prefix string) bool { return bytes.HasPrefix(start, []byte(prefix)) }
 	text := bytes.TrimLeft(start, "\xef\xbb\xbf \r\n\t")
 	// Any two bytes can begin a header's length, so a short signature counts only if that is no length.

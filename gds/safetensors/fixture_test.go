@@ -50,7 +50,7 @@ func foreignShards(t testing.TB, dir string, tensors []Tensor) string {
 	return dir
 }
 
-func (on target) tryLoad(ctx context.Context, path string, opts *LoadOptions) (*Model, error) {
+func (on side) tryLoad(ctx context.Context, path string, opts *LoadOptions) (*Model, error) {
 	if on.gpu != nil {
 		return Load(ctx, on.gpu, path, opts)
 	}
@@ -58,7 +58,7 @@ func (on target) tryLoad(ctx context.Context, path string, opts *LoadOptions) (*
 }
 
 // loads checks that path gives want. The model lasts as long as the test.
-func (on target) loads(path string, opts *LoadOptions, want []Tensor) *Model {
+func (on side) loads(path string, opts *LoadOptions, want []Tensor) *Model {
 	on.Helper()
 	m, err := on.tryLoad(on.Context(), path, opts)
 	check(on, err)
@@ -67,15 +67,15 @@ func (on target) loads(path string, opts *LoadOptions, want []Tensor) *Model {
 	return m
 }
 
-func (on target) startSave(ctx context.Context, path string, tensors []Tensor, opts *SaveOptions) *Saving {
+func (on side) startSave(ctx context.Context, path string, tensors []Tensor, opts *SaveOptions) *Saving {
 	if on.gpu != nil {
 		return StartSave(ctx, on.gpu, path, tensors, opts)
 	}
 	return StartSave(ctx, on.host, path, tensors, opts)
 }
 
-// placed copies every nth tensor to the target's kind of memory.
-func (on target) placed(tensors []Tensor, nth int) (all []Tensor) {
+// placed copies every nth tensor to the side's kind of memory.
+func (on side) placed(tensors []Tensor, nth int) (all []Tensor) {
 	for i, x := range tensors {
 		if i%nth == 0 {
 			x.Data = on.place(x.Host)

@@ -38,7 +38,7 @@ func readHeader(file io.ReaderAt, size int64) (header, error) {
 	}
 	h, err := parseHeader(file, start, size)
 	if errors.Is(err, ErrFormat) {
-		return header{}, cmp.Or(impostor(start), err)
+		return header{}, cmp.Or(otherFormat(start), err)
 	}
 	return h, err
 }

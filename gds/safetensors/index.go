@@ -12,10 +12,10 @@ import (
 // A weightMap gives the shard of each tensor, as a name within the index's folder.
 type weightMap map[string]string
 
-func readIndex(file io.ReaderAt, size int64) (weights weightMap, err error) {
+func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	s := newScanner(io.NewSectionReader(file, 0, min(size, maxHeaderBytes)))
 	start, _ := s.in.Peek(64) // a failure comes again below
-	if other := impostor(start); other != nil {
+	if other := otherFormat(start); other != nil {
 		return nil, other
 	}
 	if size > maxHeaderBytes {
@@ -35,23 +35,23 @@ func readIndex(file io.ReaderAt, size int64) (weights weightMap, err error) {
 			s.fail("the index has weight_map twice")
 		default:
 			seen = true
-			s.within("field", key, func() { weights = s.stringMap() })
+			s.within("field", key, func() { listed = s.stringMap() })
 		}
 	})
 	if s.err != nil && s.ended {
 		return nil, truncatedError{size, size + 1}
 	}
-	if s.end(); weights == nil {
+	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
 	}
-	for name, shard := range weights {
+	for name, shard := range listed {
 		// A symbolic link may lead anywhere, as those of the Hugging Face cache do. A name may not.
 		if !filepath.IsLocal(shard) || slices.Contains(strings.Split(filepath.ToSlash(shard), "/"), "..") {
 			s.fail("the index puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
 		}
-		weights[name] = filepath.Clean(shard)
+		listed[name] = filepath.Clean(shard)
 	}
-	return weights, s.err
+	return listed, s.err
 }
 
 func (w weightMap) shards() []string { return slices.Compact(slices.Sorted(maps.Values(w))) }

@@ -27,7 +27,7 @@ func TestEveryDType(t *testing.T) {
 			all = append(all, Tensor{Info{name, DType(name), []int64{3, 8}}, Data{Host: testkit.Random(uint64(len(all)), 3*bits)}})
 		}
 	}
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		m, dir := on.loads(oneFile(on, all), nil, all), on.TempDir()
 		check(on, on.startSave(on.Context(), dir, m.Tensors, nil).Wait())
 		on.loads(dir, nil, all)
@@ -45,14 +45,14 @@ func TestLegalOddities(t *testing.T) {
 		`{"a":` + oneByte + `,"z":{"dtype":"F64","shape":[5,0],"data_offsets":[0,0]}}`:    {one[0], {Info: Info{"z", F64, []int64{5, 0}}}},
 		`{"z":{"dtype":"F4","shape":[0],"data_offsets":[0,0]}}`:                           {{Info: Info{"z", F4, []int64{0}}}},
 	}
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		for header, want := range cases {
 			size := 0
 			for _, x := range want {
 				size += len(x.Host)
 			}
 			on.Run(header, func(t *testing.T) {
-				target{t, on.gpu, on.host}.loads(testkit.File(t, raw(header, size)), nil, want)
+				side{t, on.gpu, on.host}.loads(testkit.File(t, raw(header, size)), nil, want)
 			})
 		}
 	})
@@ -99,7 +99,7 @@ func TestBadFilesNameTheirCause(t *testing.T) {
 }
 
 func TestEveryPrefixIsNamedAsCutShort(t *testing.T) {
-	dir := foreignShards(t, t.TempDir(), weights(1, 9, 9))
+	dir := foreignShards(t, t.TempDir(), byteTensors(1, 9, 9))
 	for _, name := range []string{foreignShard(1, 2), indexName} {
 		whole, err := os.ReadFile(filepath.Join(dir, name))
 		check(t, err)
@@ -139,10 +139,10 @@ func TestHugeHeadersAreRefusedInLittleMemory(t *testing.T) {
 
 func TestBadIndexes(t *testing.T) {
 	root := t.TempDir()
-	outside := put(t, root, "outside.safetensors", encode(t, weights(1, 1)))
+	outside := put(t, root, "outside.safetensors", encode(t, byteTensors(1, 1)))
 	dir := filepath.Join(root, "model")
-	put(t, dir, "s", encode(t, weights(1, 1, 1)))
-	put(t, dir, "again", encode(t, weights(1, 1, 1)))
+	put(t, dir, "s", encode(t, byteTensors(1, 1, 1)))
+	put(t, dir, "again", encode(t, byteTensors(1, 1, 1)))
 	check(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
 	for _, c := range []struct {
 		weights, cause string
@@ -183,7 +183,7 @@ func TestFoldersWithoutOneModel(t *testing.T) {
 }
 
 func TestHuggingFaceCache(t *testing.T) {
-	on, repo, want := target{T: t, host: hostHandle(t)}, t.TempDir(), weights(1, 100, 200)
+	on, repo, want := side{T: t, host: hostHandle(t)}, t.TempDir(), byteTensors(1, 100, 200)
 	blobs, snapshot := foreignShards(t, filepath.Join(repo, "blobs"), want), filepath.Join(repo, "snapshots/abc")
 	put(t, repo, "refs/main", []byte("abc"))
 	check(t, os.MkdirAll(snapshot, 0o755))

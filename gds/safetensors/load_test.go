@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -19,11 +20,11 @@ import (
 )
 
 func TestLoadAlignsHandsOverAndReports(t *testing.T) {
-	want := weights(1, 1, 0, 4097, 9*mib+3, 255, 64*kib, 3*mib)
+	want := byteTensors(1, 1, 0, 4097, 9*mib+3, 255, 64*kib, 3*mib)
 	for name, path := range map[string]string{"file": oneFile(t, want), "shards": foreignShards(t, t.TempDir(), want)} {
 		testkit.Evict(t, oneOf(t, path, "t3"))
 		t.Run(name, func(t *testing.T) {
-			eachTarget(t, func(on target) {
+			eachTarget(t, func(on side) {
 				arrived, progress, total := map[string][]byte{}, []int64{}, int64(0)
 				m := on.loads(path, &LoadOptions{
 					OnTensor: func(x Tensor) error {
@@ -65,9 +66,9 @@ func oneOf(t *testing.T, path, tensor string) string {
 }
 
 func TestFilterAndInto(t *testing.T) {
-	all := weights(2, 100, mib, 70*kib, 7)
+	all := byteTensors(2, 100, mib, 70*kib, 7)
 	path := oneFile(t, all)
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		filler := bytes.Repeat([]byte{0xA5}, 80*kib)
 		own := on.place(filler)
 		m := on.loads(path, &LoadOptions{
@@ -82,16 +83,12 @@ func TestFilterAndInto(t *testing.T) {
 
 		_, err := on.tryLoad(on.Context(), path, &LoadOptions{Into: func(Info) (Data, error) { return own, nil }})
 		testkit.Fails(on, err, fs.ErrInvalid, `"t1"`, "needs 1048576 bytes")
-		if on.gpu != nil {
-			_, err = on.tryLoad(on.Context(), path, &LoadOptions{Into: func(Info) (Data, error) { return Data{Host: filler}, nil }})
-			testkit.Fails(on, err, fs.ErrInvalid, "handle's kind")
-		}
 	})
 }
 
 func TestFailedLoadFreesEverything(t *testing.T) {
-	path, stop := oneFile(t, weights(3, 10, 9*mib, 9*mib)), errors.New("stop")
-	eachTarget(t, func(on target) {
+	path, stop := oneFile(t, byteTensors(3, 10, 9*mib, 9*mib)), errors.New("stop")
+	eachTarget(t, func(on side) {
 		for how, want := range map[string]error{"error": stop, "panic": stop, "cancel": context.Canceled} {
 			ctx, cancel := context.WithCancel(on.Context())
 			var first Tensor
@@ -123,8 +120,8 @@ func TestFailedLoadFreesEverything(t *testing.T) {
 }
 
 func TestFileThatShrinksDuringLoad(t *testing.T) {
-	eachTarget(t, func(on target) {
-		path := oneFile(on, weights(4, mib))
+	eachTarget(t, func(on side) {
+		path := oneFile(on, byteTensors(4, mib))
 		_, err := on.tryLoad(on.Context(), path, &LoadOptions{Filter: func(Info) bool { return os.Truncate(path, 5000) == nil }})
 		testkit.Fails(on, err, io.ErrUnexpectedEOF, "shrank")
 	})
@@ -135,7 +132,7 @@ func TestWhatCannotFitIsRefusedBeforeReading(t *testing.T) {
 	head := raw(fmt.Sprintf(`{"a":{"dtype":"U8","shape":[%d],"data_offsets":[0,%[1]d]}}`, size), 0)
 	path := testkit.File(t, head)
 	check(t, os.Truncate(path, int64(len(head))+size))
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		_, err := on.tryLoad(on.Context(), path, nil)
 		testkit.Fails(on, err, syscall.ENOMEM, "8796093022208 bytes", "free")
 		if reads := on.stats().Reads; reads != 0 {
@@ -145,7 +142,7 @@ func TestWhatCannotFitIsRefusedBeforeReading(t *testing.T) {
 }
 
 func TestNeighboursAreReadTogether(t *testing.T) {
-	want := weights(5, slices.Repeat([]int64{1000}, 2000)...)
+	want := byteTensors(5, slices.Repeat([]int64{1000}, 2000)...)
 	path := oneFile(t, want)
 	readCalls := func() (n int) {
 		text, err := os.ReadFile("/proc/self/io")
@@ -154,7 +151,7 @@ func TestNeighboursAreReadTogether(t *testing.T) {
 		}
 		return n
 	}
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		before := readCalls()
 		on.loads(path, nil, want)
 		if calls, requests := readCalls()-before, on.stats().Reads; calls > 200 || requests > 4 {
@@ -163,20 +160,40 @@ func TestNeighboursAreReadTogether(t *testing.T) {
 	})
 }
 
-func TestShardsAreReadInParallel(t *testing.T) {
-	l := loader{to: hostMemory{}, total: 4 << 30}
-	for shard := range 4 {
-		l.wants = append(l.wants, want{rows: rows{99, 1 << 30, 1 << 30, 1}, shard: shard})
+func TestHostLoadPrintsItsRoute(t *testing.T) {
+	want := byteTensors(6, mib)
+	m := side{T: t, host: hostHandle(t)}.loads(oneFile(t, want), nil, want)
+	if got := m.Route.String(); got != "buffered via threads" {
+		t.Errorf("the route is %q", got)
 	}
-	for j := range l.jobs() {
-		shards := map[int]bool{}
-		for _, p := range j.pieces {
-			shards[p.tensor] = true
-		}
-		if len(shards) != 4 {
-			t.Errorf("the first request reads from shards %v", shards)
-		}
-		return
+}
+
+func TestFailedLoadWaitsForTransfersOfItsTensors(t *testing.T) {
+	h, stop := gpuHandle(t), errors.New("stop")
+	out, err := h.Create(filepath.Join(t.TempDir(), "out"))
+	check(t, err)
+	want := byteTensors(7, 4*mib)
+	var handed Tensor
+	_, err = Load(t.Context(), h, oneFile(t, want), &LoadOptions{OnTensor: func(x Tensor) error {
+		handed = x
+		out.StartWrite(t.Context(), x.GPU, 0)
+		return stop
+	}})
+	if !errors.Is(err, stop) || errors.Is(err, syscall.EBUSY) || handed.GPU.Ptr() != 0 {
+		t.Errorf("the tensor is at %#x after %v", handed.GPU.Ptr(), err)
 	}
-	t.Error("there are no jobs")
+	check(t, out.Close())
+	testkit.FileHolds(t, out.Name(), want[0].Host)
+}
+
+func TestNilContext(t *testing.T) {
+	var none context.Context
+	h, path := hostHandle(t), oneFile(t, byteTensors(8, 1))
+	_, err := Load(none, h, path, nil)
+	testkit.Fails(t, err, fs.ErrInvalid, "nil context")
+	err = nil
+	for _, err = range Tensors(none, h, path, nil) {
+		break
+	}
+	testkit.Fails(t, err, fs.ErrInvalid, "nil context")
 }

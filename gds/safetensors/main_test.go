@@ -75,27 +75,27 @@ func hostHandle(t testing.TB) *aio.Handle {
 	return h
 }
 
-// A target is a handle of either kind.
-type target struct {
+// A side is a handle of either kind.
+type side struct {
 	*testing.T
 	gpu  *gds.Handle
 	host *aio.Handle
 }
 
-func eachTarget(t *testing.T, test func(on target)) {
-	t.Run("host", func(t *testing.T) { test(target{T: t, host: hostHandle(t)}) })
-	t.Run("gpu", func(t *testing.T) { test(target{T: t, gpu: gpuHandle(t)}) })
+func eachTarget(t *testing.T, test func(on side)) {
+	t.Run("host", func(t *testing.T) { test(side{T: t, host: hostHandle(t)}) })
+	t.Run("gpu", func(t *testing.T) { test(side{T: t, gpu: gpuHandle(t)}) })
 }
 
-func (on target) stats() aio.Stats {
+func (on side) stats() aio.Stats {
 	if on.gpu != nil {
 		return on.gpu.Stats()
 	}
 	return on.host.Stats()
 }
 
-// place copies data to the target's kind of memory.
-func (on target) place(data []byte) Data {
+// place copies data to the side's kind of memory.
+func (on side) place(data []byte) Data {
 	if on.gpu == nil {
 		return Data{Host: slices.Clone(data)}
 	}
@@ -139,8 +139,8 @@ func random(seed uint64, name string, dtype DType, shape ...int64) Tensor {
 	return Tensor{info, Data{Host: testkit.Random(seed, int(info.Size()))}}
 }
 
-// weights returns one tensor of bytes for each size. The names do not depend on the seed.
-func weights(seed uint64, sizes ...int64) (all []Tensor) {
+// byteTensors returns one tensor of bytes for each size. The names do not depend on the seed.
+func byteTensors(seed uint64, sizes ...int64) (all []Tensor) {
 	for i, size := range sizes {
 		all = append(all, random(seed<<20+uint64(i), fmt.Sprint("t", i), U8, size))
 	}

@@ -11,9 +11,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // SaveOptions refines a save.
@@ -62,7 +64,7 @@ func Save[H Handle](ctx context.Context, h H, path string, tensors []Tensor, opt
 // Saves to one path finish in the order in which they were started. If one fails or is cancelled, the path
 // has the previous checkpoint, or the new one if only the tidying failed.
 func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor, opts *SaveOptions) *Saving {
-	s := &saver{Saving: Saving{released: make(chan struct{}), done: make(chan struct{})}, from: memoryOf(h)}
+	s := &saver{Saving: Saving{released: make(chan struct{}), done: make(chan struct{})}}
 	s.release = sync.OnceFunc(func() {
 		for _, v := range s.held {
 			v.Release()
@@ -77,7 +79,11 @@ func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor
 		s.images, s.held = nil, nil
 		close(s.done)
 	}
-	if err := s.prepare(path, tensors, cmp.Or(opts, &SaveOptions{})); err != nil {
+	var err error
+	if s.from, err = target.Of(h); err == nil {
+		err = s.prepare(path, tensors, cmp.Or(opts, &SaveOptions{}))
+	}
+	if err != nil {
 		finish(err)
 		return &s.Saving
 	}
@@ -92,7 +98,7 @@ func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor
 
 type saver struct {
 	Saving
-	from     memory
+	from     target.Target
 	path     string // absolute
 	toFolder bool
 	images   []image
@@ -110,8 +116,6 @@ func (s *saver) prepare(path string, tensors []Tensor, opts *SaveOptions) (err e
 	}
 	maps.Copy(metadata, opts.Metadata)
 	switch {
-	case s.from == nil:
-		return errNoHandle
 	case path == "" || strings.HasSuffix(strings.ToLower(path), indexSuffix):
 		err = fmt.Errorf("name a folder, or a file that ends in %s", fileSuffix)
 	case opts.MaxShardBytes < 0:
@@ -139,7 +143,7 @@ func (s *saver) hold(tensors []Tensor) error {
 		if total += t.len(); t.GPU == nil {
 			continue
 		}
-		if s.from.gpu() == nil {
+		if s.from.GPU == nil {
 			return fmt.Errorf("tensor %q is on a GPU, which needs a gds.Handle: %w", clip(t.Name), fs.ErrInvalid)
 		}
 		view := (*gpu.View)(t.GPU)
@@ -167,12 +171,13 @@ func (s *saver) run(ctx context.Context, forPath, forSnapshot turn) (err error) 
 	if err := forPath.wait(ctx); err != nil {
 		return err
 	}
-	host, giveBack, err := s.from.host()
-	if err != nil {
-		return err
+	w := &writer{from: s.from, host: s.from.Host, images: s.images, written: s.release}
+	if s.from.GPU != nil { // which writes no host memory, and a header is that
+		if w.host, err = aio.New(s.from.GPU.Config().IO); err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(err, w.host.Close()) }()
 	}
-	defer func() { err = cmp.Or(err, giveBack()) }()
-	w := &writer{mover: mover{gpu: s.from.gpu(), host: host}, images: s.images, written: s.release}
 	if s.toFolder {
 		return w.saveFolder(ctx, s.path)
 	}

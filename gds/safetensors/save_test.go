@@ -39,8 +39,8 @@ func holdAt(t *testing.T, kind string) (resume func()) {
 }
 
 func TestSaveFromEveryKindOfMemory(t *testing.T) {
-	want := append(weights(1, 3, 0, 2*mib+1, 4097, 5), random(2, "wide \"<\n", F64, 33), random(3, "half", BF16))
-	eachTarget(t, func(on target) {
+	want := append(byteTensors(1, 3, 0, 2*mib+1, 4097, 5), random(2, "wide \"<\n", F64, 33), random(3, "half", BF16))
+	eachTarget(t, func(on side) {
 		for i, limit := range []int64{0, mib, 0, mib} {
 			dir := filepath.Join(on.TempDir(), "new/folder")
 			opts := &SaveOptions{MaxShardBytes: limit, Metadata: map[string]string{"k": "é"}}
@@ -73,8 +73,8 @@ func scribble(t testing.TB, tensors []Tensor) {
 }
 
 func TestReleasedComesBeforeDone(t *testing.T) {
-	eachTarget(t, func(on target) {
-		want, path := weights(1, mib, 99), filepath.Join(on.TempDir(), "a.safetensors")
+	eachTarget(t, func(on side) {
+		want, path := byteTensors(1, mib, 99), filepath.Join(on.TempDir(), "a.safetensors")
 		sources, resume := on.placed(want, 1), holdAt(on.T, "sync")
 		s := on.startSave(on.Context(), path, sources, nil)
 		<-s.Released()
@@ -91,12 +91,12 @@ func TestReleasedComesBeforeDone(t *testing.T) {
 }
 
 func TestSnapshotReleasesBeforeAnyWrite(t *testing.T) {
-	on, dirs := target{T: t, gpu: gpuHandle(t)}, []string{t.TempDir(), t.TempDir()}
+	on, dirs := side{T: t, gpu: gpuHandle(t)}, []string{t.TempDir(), t.TempDir()}
 	snapshot, err := on.gpu.AllocHost(2 * mib)
 	check(t, err)
 	t.Cleanup(func() { check(t, snapshot.Free()) })
 	opts, resume := &SaveOptions{Snapshot: snapshot, MaxShardBytes: mib}, holdAt(t, "create")
-	sources, later := on.placed(weights(1, mib, 99, 0, 7), 2), on.placed(weights(2, mib, 5), 1)
+	sources, later := on.placed(byteTensors(1, mib, 99, 0, 7), 2), on.placed(byteTensors(2, mib, 5), 1)
 	first := StartSave(t.Context(), on.gpu, dirs[0], sources, opts)
 	<-first.Released()
 	scribble(t, sources)
@@ -105,40 +105,40 @@ func TestSnapshotReleasesBeforeAnyWrite(t *testing.T) {
 	resume()
 	check(t, first.Wait())
 	check(t, second.Wait())
-	on.loads(dirs[0], nil, weights(1, mib, 99, 0, 7))
-	on.loads(dirs[1], nil, weights(2, mib, 5))
-	testkit.Fails(t, Save(t.Context(), on.gpu, dirs[0], weights(3, 3*mib), opts), fs.ErrInvalid, "room for")
+	on.loads(dirs[0], nil, byteTensors(1, mib, 99, 0, 7))
+	on.loads(dirs[1], nil, byteTensors(2, mib, 5))
+	testkit.Fails(t, Save(t.Context(), on.gpu, dirs[0], byteTensors(3, 3*mib), opts), fs.ErrInvalid, "room for")
 
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			if err := Save(t.Context(), on.gpu, dirs[0], weights(4, 9), opts); err != nil {
+			if err := Save(t.Context(), on.gpu, dirs[0], byteTensors(4, 9), opts); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	callers.Wait()
-	on.loads(dirs[0], nil, weights(4, 9))
+	on.loads(dirs[0], nil, byteTensors(4, 9))
 }
 
 func TestOverlappingSavesLandInOrder(t *testing.T) {
-	on, dir := target{T: t, host: hostHandle(t)}, t.TempDir()
+	on, dir := side{T: t, host: hostHandle(t)}, t.TempDir()
 	resume := holdAt(t, "rename")
 	ctx, cancel := context.WithCancel(t.Context())
-	slow := StartSave(t.Context(), on.host, dir, weights(1, mib, mib), &SaveOptions{MaxShardBytes: 1})
-	dropped := StartSave(ctx, on.host, dir, weights(2, 1), nil)
-	last := StartSave(t.Context(), on.host, dir+"/", weights(3, 1), nil)
+	slow := StartSave(t.Context(), on.host, dir, byteTensors(1, mib, mib), &SaveOptions{MaxShardBytes: 1})
+	dropped := StartSave(ctx, on.host, dir, byteTensors(2, 1), nil)
+	last := StartSave(t.Context(), on.host, dir+"/", byteTensors(3, 1), nil)
 	cancel()
 	testkit.Fails(t, dropped.Wait(), context.Canceled)
 	<-dropped.Released()
 	resume()
 	check(t, last.Wait())
 	check(t, slow.Wait())
-	on.loads(dir, nil, weights(3, 1))
+	on.loads(dir, nil, byteTensors(3, 1))
 }
 
 func TestBadSavesTouchNothing(t *testing.T) {
-	h, dir, ok := hostHandle(t), t.TempDir(), weights(1, 4)
+	h, dir, ok := hostHandle(t), t.TempDir(), byteTensors(1, 4)
 	for cause, tensors := range map[string][]Tensor{
 		"twice":         {ok[0], ok[0]},
 		"reserved":      {random(1, metadataKey, U8)},
@@ -178,7 +178,7 @@ func TestOrderOfSyncsAndRenames(t *testing.T) {
 		file("single") + "remove index, sync dir, " + sweep,
 	} {
 		log = ""
-		check(t, Save(t.Context(), h, dir, weights(1, 9, 9), &SaveOptions{MaxShardBytes: []int64{0, 9, 9, 0}[i]}))
+		check(t, Save(t.Context(), h, dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: []int64{0, 9, 9, 0}[i]}))
 		if log != want {
 			t.Errorf("save %d:\n got %s\nwant %s", i, log, want)
 		}

@@ -63,7 +63,7 @@ func TestSlicesMatchANaiveReference(t *testing.T) {
 		add(dtype, s, shape...)
 	}
 	path := oneFile(t, all)
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		on.loads(path, &LoadOptions{Slice: func(i Info) (*Slice, error) { return cuts[i.Name], nil }}, want)
 	})
 }
@@ -71,7 +71,7 @@ func TestSlicesMatchANaiveReference(t *testing.T) {
 func TestShardSplitsWhatDoesNotDivide(t *testing.T) {
 	all := []Tensor{random(1, "seven", F32, 3, 7), random(2, "two", I16, 2), random(3, "scalar", F64)}
 	path := oneFile(t, all)
-	eachTarget(t, func(on target) {
+	eachTarget(t, func(on side) {
 		seven, two := []int64{0, 3, 5, 7}, []int64{0, 1, 2, 2}
 		for rank := range 3 {
 			part := naiveSlice(all[0], Slice{1, seven[rank], seven[rank+1]})

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // Contents is what the headers of a checkpoint say.
@@ -27,17 +26,13 @@ func Inspect(path string) (*Contents, error) {
 		return nil, fmt.Errorf("safetensors: %w", err)
 	}
 	defer src.close()
-	c := &Contents{Metadata: src.metadata()}
-	for _, sh := range src {
-		c.Tensors = append(c.Tensors, sh.entries...)
-	}
-	return c, nil
+	return &Contents{Tensors: src.entries(), Metadata: src.metadata()}, nil
 }
 
-// A shard is open from its header to its last tensor, so a save that replaces it meanwhile does no harm.
+// A shard is a file whose header has been checked.
 type shard struct {
 	header
-	file *os.File
+	object *weights.Object
 }
 
 type source []*shard
@@ -72,27 +67,30 @@ func openOnce(path string) (source, error) {
 }
 
 func loadIndex(name string) (weightMap, error) {
-	file, size, err := hostio.OpenRegular(name)
+	index, err := weights.OpenObject(name)
 	if err != nil {
 		return nil, err
 	}
-	weights, err := readIndex(file, size)
-	return weights, errors.Join(err, file.Close())
+	defer index.Close()
+	return readIndex(index, index.Size())
 }
 
 func openIndexed(name string) (source, error) {
-	weights, err := loadIndex(name)
+	listed, err := loadIndex(name)
 	if err != nil {
 		return nil, err
 	}
 	dir, _ := filepath.Split(name)
-	bases := weights.shards()
+	bases := listed.shards()
 	src, errs := make(source, len(bases)), make([]error, len(bases))
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i, base := range bases {
 		group.Go(func() error {
 			src[i], errs[i] = openShard(join(dir, base))
+			if errs[i] == nil && i >= weights.HeldObjects {
+				src[i].object.Close()
+			}
 			return nil
 		})
 	}
@@ -105,7 +103,7 @@ func openIndexed(name string) (source, error) {
 		}
 	}
 	if err == nil {
-		err = weights.verify(src)
+		err = listed.verify(src)
 	}
 	if err != nil {
 		src.close()
@@ -115,21 +113,38 @@ func openIndexed(name string) (source, error) {
 }
 
 func openShard(name string) (*shard, error) {
-	file, size, err := hostio.OpenRegular(name)
+	object, err := weights.OpenObject(name)
 	if err != nil {
-		if target, linkErr := os.Readlink(name); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("it is a symbolic link to %q: %w", target, err)
-		}
 		return nil, err
 	}
-	h, err := readHeader(file, size)
+	h, err := readHeader(object, object.Size())
 	if err != nil {
-		return nil, errors.Join(err, file.Close())
+		object.Close()
+		return nil, err
 	}
 	for i := range h.entries {
 		h.entries[i].File = name
 	}
-	return &shard{h, file}, nil
+	return &shard{h, object}, nil
+}
+
+func (src source) entries() (all []Entry) {
+	for _, sh := range src {
+		all = append(all, sh.entries...)
+	}
+	return all
+}
+
+// forLoader returns src without its format. The entries are in the order of src.entries.
+func (src source) forLoader() *weights.Source {
+	all := &weights.Source{}
+	for i, sh := range src {
+		all.Objects = append(all.Objects, sh.object)
+		for _, e := range sh.entries {
+			all.Entries = append(all.Entries, weights.Entry{Name: e.Name, Block: e.DType.block(), Shape: e.Shape, Object: i, Off: e.Offset, Size: e.size})
+		}
+	}
+	return all
 }
 
 func (src source) metadata() map[string]string {
@@ -143,7 +158,7 @@ func (src source) metadata() map[string]string {
 func (src source) close() {
 	for _, sh := range src {
 		if sh != nil {
-			_ = sh.file.Close() // it was only read
+			sh.object.Close()
 		}
 	}
 }

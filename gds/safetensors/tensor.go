@@ -7,6 +7,8 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // A Handle moves tensors to and from its kind of memory.
@@ -60,6 +62,15 @@ func (d DType) Bits() int {
 	return 0
 }
 
+// block returns the fewest elements that make whole bytes.
+func (d DType) block() weights.Block {
+	elems := int64(1)
+	for elems*int64(d.Bits())%8 != 0 {
+		elems++
+	}
+	return weights.Block{Elems: elems, Bytes: elems * int64(d.Bits()) / 8}
+}
+
 // Info describes a tensor. Its elements are little-endian, in row-major order.
 type Info struct {
 	Name  string
@@ -79,12 +90,7 @@ type Data struct {
 	Host []byte
 }
 
-func (d Data) len() int64 {
-	if d.GPU != nil {
-		return d.GPU.Len()
-	}
-	return int64(len(d.Host))
-}
+func (d Data) len() int64 { return target.Data(d).Len() }
 
 // A Tensor is a description and its bytes.
 type Tensor struct {
@@ -113,10 +119,4 @@ func byteSize(dtype DType, shape []int64) (int64, error) {
 	return int64(total / 8), nil
 }
 
-// clip keeps a name from a hostile file from filling a message.
-func clip(s string) string {
-	if len(s) > 200 {
-		return s[:200] + "..."
-	}
-	return s
-}
+func clip(s string) string { return weights.Clip(s) }

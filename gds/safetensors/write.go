@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // A writer commits the files of one save.
 type writer struct {
-	mover
+	from    target.Target
+	host    *aio.Handle // for the headers, and the tensors in host memory
 	images  []image
 	written func() // called once the tensors of the last image have been read
 }
@@ -46,18 +50,36 @@ func (w *writer) writeRanges(ctx context.Context, img image, name string, writte
 		return err
 	}
 	hostio.Preallocate(draft.File, img.size)
-	f, err := w.adopt(draft.File, true, true)
-	if err == nil {
-		spans := []span{{f, Data{Host: img.header}, 0}}
-		for _, t := range img.tensors {
-			before := spans[len(spans)-1]
-			spans = append(spans, span{f, t.Data, before.off + before.data.len()})
+	onHost := []target.Write{{From: target.Data{Host: img.header}}}
+	var onGPU []target.Write
+	off := int64(len(img.header))
+	for _, t := range img.tensors {
+		if write := (target.Write{From: target.Data(t.Data), Off: off}); t.GPU != nil {
+			onGPU = append(onGPU, write)
+		} else {
+			onHost = append(onHost, write)
 		}
-		_, err = w.move(ctx, true, spans)
+		off += t.len()
+	}
+	err = writeAll(ctx, w.from, draft.File, onGPU)
+	if err == nil {
+		err = writeAll(ctx, target.Target{Host: w.host}, draft.File, onHost)
 	}
 	written()
-	if err = cmp.Or(err, w.closeFiles()); err != nil {
+	if err != nil {
 		return errors.Join(err, draft.Abort())
 	}
 	return draft.Commit()
+}
+
+func writeAll(ctx context.Context, from target.Target, to *os.File, writes []target.Write) error {
+	f, err := from.Adopt(to)
+	if err != nil {
+		return err
+	}
+	for i := range writes {
+		writes[i].File = f
+	}
+	_, err = from.StartWrite(ctx, writes...).Wait()
+	return cmp.Or(err, f.Close())
 }

@@ -61,6 +61,15 @@ func (t Target) Alloc(n int64) (Data, error) {
 	return Data{Host: b}, err
 }
 
+// Borrow is [Data.Slice], but on a GPU its Free ends every view of the part, and fails while one is in use.
+func (t Target) Borrow(d Data, off, n int64) (Data, error) {
+	if d.GPU == nil {
+		return d.Slice(off, n)
+	}
+	b, err := t.GPU.Borrow(d.GPU.Ptr()+uintptr(off), n)
+	return Data{GPU: b}, err
+}
+
 // Close closes the handle.
 func (t Target) Close() error {
 	if t.GPU != nil {

@@ -1,0 +1,85 @@
+package safetensors
+
+import (
+	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/weights"
+)
+
+// LoadOptions refines a load. Its functions are called one at a time, on the goroutine that loads.
+// Filter, Parts, Slice and Into are asked about every tensor before anything is read.
+type LoadOptions struct {
+	// Filter chooses the tensors to load. Nil means all.
+	Filter func(Info) bool
+	// Slice chooses the part of a tensor to load, or returns nil for all of it. See [Shard].
+	Slice func(Info) (*Slice, error)
+	// Into gives the caller's own memory for a tensor, which it sees as sliced. The memory must be at least
+	// Size bytes long, and overlap no other tensor's. A load to a GPU takes host memory too. For the zero
+	// Data, the load allocates.
+	Into func(Info) (Data, error)
+	// OnTensor is handed each tensor as soon as all of it has arrived. An error ends the load. If the load
+	// fails, the tensors that were handed over are freed with the rest, once the transfers that use them
+	// have ended. It is not for [Tensors].
+	OnTensor func(Tensor) error
+	// OnProgress is told how many of the bytes to load have arrived.
+	OnProgress func(done, total int64)
+	// Parts gives the tensors to make of a stored one, in place of Slice. If it gives none, Slice is asked.
+	Parts func(Info) ([]Part, error)
+	// ReadAheadBytes, for [Tensors], is the most bytes of tensors that the loop has not reached: 1 GiB by
+	// default. A larger tensor is read alone.
+	ReadAheadBytes int64
+}
+
+// A Part is one tensor to make of a stored one, such as a rank's gate or up projection of a fused tensor.
+type Part struct {
+	// Name is the stored tensor's by default. No two tensors of a load may have the same.
+	Name string
+	// Slice is nil for the whole tensor.
+	Slice *Slice
+	// Into is the caller's own memory. For the zero Data, [LoadOptions.Into] is asked.
+	Into Data
+	// OnHost keeps the part in host memory during a load to a GPU.
+	OnHost bool
+}
+
+// entries are those of a source, and give the loader's tensors their dtypes back.
+type entries []Entry
+
+func (all entries) tensor(t weights.Tensor) Tensor {
+	return Tensor{Info{t.Name, all[t.Entry].DType, t.Shape}, Data(t.Data)}
+}
+
+// forLoader returns the options, which may be nil, in the loader's terms.
+func (o *LoadOptions) forLoader(all entries) *weights.Options {
+	if o == nil {
+		return &weights.Options{}
+	}
+	w := &weights.Options{OnProgress: o.OnProgress, ReadAheadBytes: o.ReadAheadBytes}
+	if o.Filter != nil {
+		w.Filter = func(t weights.Tensor) bool { return o.Filter(all.tensor(t).Info) }
+	}
+	if o.Slice != nil {
+		w.Slice = func(t weights.Tensor) (*weights.Slice, error) {
+			s, err := o.Slice(all.tensor(t).Info)
+			return (*weights.Slice)(s), err
+		}
+	}
+	if o.Parts != nil {
+		w.Parts = func(t weights.Tensor) (converted []weights.Part, _ error) {
+			parts, err := o.Parts(all.tensor(t).Info)
+			for _, p := range parts {
+				converted = append(converted, weights.Part{Name: p.Name, Slice: (*weights.Slice)(p.Slice), Into: target.Data(p.Into), OnHost: p.OnHost})
+			}
+			return converted, err
+		}
+	}
+	if o.Into != nil {
+		w.Into = func(t weights.Tensor) (target.Data, error) {
+			d, err := o.Into(all.tensor(t).Info)
+			return target.Data(d), err
+		}
+	}
+	if o.OnTensor != nil {
+		w.OnTensor = func(t weights.Tensor) error { return o.OnTensor(all.tensor(t)) }
+	}
+	return w
+}
