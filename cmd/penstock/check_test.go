@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -67,4 +68,24 @@ func TestCheckOutlivesADriverThatAborts(t *testing.T) {
 	if *op.Usable || !strings.Contains(op.Reason, "crashed") {
 		t.Errorf("cuda: %+v", op)
 	}
+}
+
+func TestABadDriverIsNotTakenForNoGPU(t *testing.T) {
+	if !cuda.Built {
+		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")
+	}
+	driver := t.TempDir() + "/libcuda.so.1"
+	probetest.Library(t, driver, "int cuInit(void) { return 0; }")
+	expect := func(want string) {
+		t.Helper()
+		cmd := exec.Command("penstock", "load", driver)
+		cmd.Env = append(cmd.Environ(), cuda.LibraryEnv+"="+driver)
+		output, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != 1 || !regexp.MustCompile(want).Match(output) || strings.Contains(string(output), "no GPU") {
+			t.Errorf("%v: %s", cmd.ProcessState, output)
+		}
+	}
+	expect("libcuda.so.1 is too old.* Upgrade the driver")
+	testkit.Check(t, os.Truncate(driver, 4096))
+	expect("libcuda.so.1 is truncated")
 }

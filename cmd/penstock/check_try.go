@@ -50,6 +50,8 @@ func tryOp(ctx context.Context, env *environment, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == report.AskDriver:
 		trial = opTrial{true, describeDriver(env.stdout), ""}
+	case len(args) == 1 && args[0] == report.AskSettings:
+		trial = opTrial{true, askCuFileSettings, ""}
 	case len(args) == 2 && args[0] == report.AskRead:
 		trial = opTrial{true, tryRead(args[1]), "Check the file system, and look in `dmesg` for errors of its disk."}
 	case !known:

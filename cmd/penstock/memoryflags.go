@@ -86,5 +86,5 @@ func meansNoGPU(err error) bool {
 	if refusal, ok := errors.AsType[*cuda.Error](err); ok {
 		return refusal.Code == cuda.ErrNoDevice
 	}
-	return errors.Is(err, errors.ErrUnsupported)
+	return errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, cuda.ErrBadDriver)
 }

@@ -9,7 +9,8 @@ const Built = false
 
 var errNotBuilt error = &UnavailableError{
 	Reason: errors.New("the cuda op was left out of this build"),
-	Remedy: "Build for Linux with CGO_ENABLED=1, without the tag nocuda or DS_BUILD_CUDA=0.",
+	Remedy: "Build for Linux with CGO_ENABLED=1, without the tag nocuda or DS_BUILD_CUDA=0. " +
+		"Mage leaves it out on a machine without CUDA, unless DS_SKIP_CUDA_CHECK=1 is set.",
 }
 
 // Load fails in this build.

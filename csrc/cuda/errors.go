@@ -14,6 +14,9 @@ var (
 	ErrAbandoned     = errors.New("the gate was never queued on a stream")
 )
 
+// ErrBadDriver marks a driver that is installed, and is too old or damaged. The machine may well have a GPU.
+var ErrBadDriver = errors.New("the NVIDIA driver cannot be used")
+
 // An Error is a failed call into the driver.
 type Error struct {
 	Func string // the symbol, such as cuMemAlloc_v2

@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,8 @@ var (
 	loadOnce = sync.OnceValues(load)
 	loaded   atomic.Bool // the table of functions is complete, and stays valid
 
-	errStub = errors.New("is the toolkit's link stub, not a driver")
+	errStub   = errors.New("is the toolkit's link stub, not a driver")
+	errTooOld = errors.New("is too old")
 )
 
 // Load opens and initialises the driver, once for the process. It takes the file that [LibraryEnv]
@@ -53,6 +55,7 @@ func load() (Driver, error) {
 
 func loadFirst(candidates []string, failure, remedy string) (Driver, error) {
 	var rejected []string
+	var bad *UnavailableError
 	for _, path := range candidates {
 		d, err := open(path)
 		if err == nil {
@@ -62,7 +65,13 @@ func loadFirst(candidates []string, failure, remedy string) (Driver, error) {
 		if refusal, ok := errors.AsType[*Error](err); ok {
 			return nil, &UnavailableError{Reason: err, Remedy: remedyFor(refusal.Code)}
 		}
+		if repair := repairFor(err); repair != "" && bad == nil {
+			bad = &UnavailableError{Reason: fmt.Errorf("%w: %w", ErrBadDriver, err), Remedy: repair}
+		}
 		rejected = append(rejected, err.Error())
+	}
+	if bad != nil {
+		return nil, bad
 	}
 	return nil, &UnavailableError{Reason: fmt.Errorf("%s: %s", failure, strings.Join(rejected, "; ")), Remedy: remedy}
 }
@@ -73,7 +82,7 @@ func open(path string) (Driver, error) {
 		return nil, err
 	}
 	if err := bind(lib); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s is not a driver for CUDA 11.4 or later: %w", lib.Path(), err), lib.Close())
+		return nil, errors.Join(explainMissing(lib, err), lib.Close())
 	}
 	d := driver{path: lib.Path()}
 	err = d.start()
@@ -87,6 +96,32 @@ func open(path string) (Driver, error) {
 		return nil, fmt.Errorf("the NVIDIA driver %s has no usable GPU: %w", d.path, err)
 	}
 	return d, nil
+}
+
+// explainMissing tells an old driver from a library that is no driver, both of which lack a function.
+func explainMissing(lib *dl.Library, missing error) error {
+	if _, err := lib.Symbol("cuInit"); err != nil {
+		return fmt.Errorf("%s is not a driver: %w", lib.Path(), missing)
+	}
+	var version [4]byte
+	switch code, err := lib.Call("cuDriverGetVersion", version[:]); {
+	case err == nil && Result(code) == ErrStubLibrary:
+		return fmt.Errorf("%s %w", lib.Path(), errStub)
+	case err == nil && Result(code) == Success:
+		return fmt.Errorf("%s %w, being for CUDA %s: %w", lib.Path(), errTooOld, Version(binary.NativeEndian.Uint32(version[:])), missing)
+	}
+	return fmt.Errorf("%s %w: %w", lib.Path(), errTooOld, missing)
+}
+
+// repairFor returns what to do about a driver that is installed and will not load, and nothing for any other failure.
+func repairFor(err error) string {
+	switch {
+	case errors.Is(err, errTooOld):
+		return "Upgrade the driver to one for CUDA 11.4 or later (470 or newer)."
+	case errors.Is(err, dl.ErrTruncated):
+		return "Install the driver again, with room on the disk."
+	}
+	return ""
 }
 
 func remedyFor(code Result) string {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/probetest"
 )
 
 // Load works once in a process, so each case is a child. The value is its list of driver folders.
@@ -78,4 +79,14 @@ func TestLoadPassesOverALinkStub(t *testing.T) {
 		double := cudadouble.Path()
 		expectLoad(t, []string{"LD_LIBRARY_PATH=" + dir, loadChildEnv + "=" + filepath.Dir(double)}, "loaded "+double)
 	}
+}
+
+func TestLoadTellsABadDriverFromNone(t *testing.T) {
+	old := t.TempDir() + "/libcuda.so.1"
+	probetest.Library(t, old, "int cuInit(void) { return 0; }\nint cuDriverGetVersion(int *v) { *v = 11020; return 0; }")
+	onPath := "LD_LIBRARY_PATH=" + filepath.Dir(old)
+	expectLoad(t, []string{cuda.LibraryEnv + "=" + old}, "unsupported=true", cuda.ErrBadDriver.Error(), old+" is too old, being for CUDA 11.2", "Upgrade")
+	expectLoad(t, []string{onPath, loadChildEnv + "=" + filepath.Dir(cudadouble.Path())}, "loaded ")
+	ok(t, os.Truncate(old, 4096))
+	expectLoad(t, []string{cuda.LibraryEnv + "=libcuda.so.1", onPath}, "unsupported=true", cuda.ErrBadDriver.Error(), old+" is truncated")
 }

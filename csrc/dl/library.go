@@ -9,6 +9,9 @@ import (
 	"unsafe"
 )
 
+// ErrTruncated marks a library whose file ends before its code and data do.
+var ErrTruncated = errors.New("truncated")
+
 // A Library is one reference to a loaded shared library. It is safe for concurrent use.
 type Library struct {
 	path string
@@ -18,7 +21,8 @@ type Library struct {
 }
 
 // Open loads a library, binds all its symbols now, and keeps them out of the global scope.
-// A path with no slash is searched for by the loader. A failure is given in the loader's words.
+// A path with no slash is searched for by the loader. A failure is given in the loader's words,
+// or matches [ErrTruncated].
 func Open(path string) (*Library, error) {
 	l, err := open(path, loadIfAbsent)
 	if err != nil {

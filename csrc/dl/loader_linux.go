@@ -60,6 +60,12 @@ func dlopen(path string, mode openMode) (handle unsafe.Pointer, loaded string, e
 	flags := C.int(C.RTLD_NOW | C.RTLD_LOCAL)
 	if mode == onlyIfLoaded {
 		flags |= C.RTLD_NOLOAD
+	} else if err := checkWhole(path); err != nil {
+		// A copy that the process has already is not mapped again.
+		if handle, loaded, absent := dlopen(path, onlyIfLoaded); absent == nil {
+			return handle, loaded, nil
+		}
+		return nil, "", err
 	}
 	cpath := C.CString(path)
 	defer C.free(unsafe.Pointer(cpath))

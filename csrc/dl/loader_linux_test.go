@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -84,4 +85,18 @@ func TestEachCallerGetsItsOwnError(t *testing.T) {
 		})
 	}
 	wg.Wait()
+}
+
+func TestATruncatedLibraryIsAnError(t *testing.T) {
+	const soname = "libcut.so.1"
+	path := compile(t, soname, "char table[1 << 20] = {1};")
+	t.Setenv("LD_LIBRARY_PATH", t.TempDir()+":"+filepath.Dir(path))
+	for _, size := range []int64{1 << 20, 8192, 100} { // in the data, in the code, in the table of segments
+		testkit.Check(t, os.Truncate(path, size))
+		for _, name := range []string{path, soname} {
+			if _, err := dl.Open(name); !errors.Is(err, dl.ErrTruncated) || !strings.Contains(err.Error(), path+" is truncated") {
+				t.Errorf("%s with %d bytes: %v", name, size, err)
+			}
+		}
+	}
 }

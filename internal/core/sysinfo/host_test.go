@@ -44,13 +44,20 @@ func TestDMASupport(t *testing.T) {
 		"nvidia-fs":        {files: table{"/proc/driver/nvidia-fs/version": "2.25"}},
 		"nvidia-fs in sys": {files: table{"/sys/module/nvidia_fs/initstate": "live"}},
 		"file on":          {files: table{etc: on}},
-		"on for nvme":      {files: table{etc: `{"block": {"nvme": {"use_pci_p2pdma": true}}}`}},
+		"only for nvme":    {files: table{etc: `{"block": {"nvme": {"use_pci_p2pdma": true}}}`}, want: "off in " + etc},
+		"latin-1 comment":  {files: table{etc: "// caf\xe9\n" + off}, want: "off in " + etc},
+		"extra brace":      {files: table{etc: on + "\n}"}},
+		"variable TRUE":    {env: table{p2pdmaVariable: "TRUE"}},
+		"variable 1":       {env: table{p2pdmaVariable: "1"}, want: "there is no " + etc},
+		"variable 0":       {files: table{etc: on}, env: table{p2pdmaVariable: "0"}},
 		"on in a comment":  {files: table{etc: off}, want: "off in " + etc},
 		"broken file":      {files: table{etc: "{"}, want: "cannot be read"},
 		"variable on":      {files: table{etc: off}, env: table{p2pdmaVariable: "true"}},
 		"variable off":     {files: table{etc: on}, env: table{p2pdmaVariable: "false"}, want: p2pdmaVariable},
 		"named file":       {files: table{etc: off, "/my.json": on}, env: table{configVariable: "/my.json"}},
-		"named is missing": {files: table{etc: on}, env: table{configVariable: "/my.json"}, want: "/my.json cannot be read"},
+		"named is silent":  {files: table{etc: on, "/my.json": "{}"}, env: table{configVariable: "/my.json"}},
+		"named says off":   {files: table{etc: on, "/my.json": off}, env: table{configVariable: "/my.json"}, want: "off in /my.json"},
+		"named is missing": {files: table{etc: on}, env: table{configVariable: "/my.json"}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, fixture(t, c.files, c.env).DMASupport(), c.want) })
 	}

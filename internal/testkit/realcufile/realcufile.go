@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,7 +68,7 @@ func Run(t *testing.T, opts Options, body func(t *testing.T)) {
 		body(t)
 		return
 	}
-	library, shim, workDir := Library(t, opts.Version), buildShim(t, opts.NoModules), t.TempDir()
+	env, workDir := Env(t, opts), t.TempDir()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -77,15 +78,7 @@ func Run(t *testing.T, opts Options, body func(t *testing.T)) {
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	cmd := exec.CommandContext(ctx, self, "-test.v", "-test.run="+pattern)
 	cmd.Dir = workDir
-	for _, entry := range os.Environ() {
-		if !strings.HasPrefix(entry, "CUFILE_") {
-			cmd.Env = append(cmd.Env, entry)
-		}
-	}
-	cmd.Env = append(cmd.Env, childEnv+"=1", "PENSTOCK_CUFILE_LIBRARY="+library, "PENSTOCK_CUDA_LIBRARY=",
-		"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"), // or each child idles for a second
-		"LD_PRELOAD="+strings.TrimSpace(os.Getenv("LD_PRELOAD")+" "+shim))
-	cmd.Env = append(cmd.Env, opts.Env...)
+	cmd.Env = append(env, childEnv+"=1")
 	out, err := cmd.CombinedOutput()
 	switch {
 	case err != nil:
@@ -98,6 +91,16 @@ func Run(t *testing.T, opts Options, body func(t *testing.T)) {
 	if left, err := os.ReadDir(workDir); err != nil || len(left) > 0 {
 		t.Errorf("the child left %v in its working directory (%v)", left, err)
 	}
+}
+
+// Env returns the environment in which a child loads the real library.
+func Env(t *testing.T, opts Options) []string {
+	t.Helper()
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "CUFILE_") })
+	env = append(env, "PENSTOCK_CUFILE_LIBRARY="+Library(t, opts.Version), "PENSTOCK_CUDA_LIBRARY=",
+		"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"), // or each child idles for a second
+		"LD_PRELOAD="+strings.TrimSpace(os.Getenv("LD_PRELOAD")+" "+buildShim(t, opts.NoModules)))
+	return append(env, opts.Env...)
 }
 
 // MemoryDir returns a temporary folder on tmpfs, where cuFile 1.17 takes files without a udev record.

@@ -15,6 +15,7 @@ const pciDevices = "/sys/bus/pci/devices"
 type GPU struct {
 	Name        string   `json:"name,omitempty"`
 	UUID        string   `json:"uuid,omitempty"`
+	MIG         bool     `json:"mig,omitempty"`         // a slice of a GPU, whose address and link it shares
 	Device      *int     `json:"cuda_device,omitempty"` // its number for CUDA in this process
 	Generation  string   `json:"generation,omitempty"`
 	Capability  string   `json:"compute_capability,omitempty"`
@@ -33,22 +34,60 @@ type Link struct {
 	Width      int `json:"width,omitempty"`
 }
 
-// Merge fills the gaps in gpus from a lesser source, and appends the GPUs that only it has.
-func Merge(gpus []GPU, lesser ...GPU) []GPU {
-	for _, o := range lesser {
-		i := slices.IndexFunc(gpus, func(g GPU) bool { return g.UUID != "" && g.UUID == o.UUID || g.PCI != "" && g.PCI == o.PCI })
-		if i < 0 {
-			gpus = append(gpus, o)
+// Merge joins NVML's list of the cards with CUDA's of what this process can use. A card that CUDA offers in MIG slices
+// is listed as those slices.
+func Merge(cards []GPU, devices ...GPU) []GPU {
+	var gpus []GPU
+	for _, card := range cards {
+		before := len(gpus)
+		for _, d := range devices {
+			if !d.isOn(card) {
+				continue
+			}
+			merged, lesser := card, d
+			if d.isSlice() || d.UUID != "" && card.UUID != "" && d.UUID != card.UUID {
+				merged, lesser = d.asSlice(), card
+			}
+			merged.fillFrom(lesser)
+			gpus = append(gpus, merged)
+		}
+		if len(gpus) == before {
+			gpus = append(gpus, card)
+		}
+	}
+	for _, d := range devices {
+		if slices.ContainsFunc(cards, d.isOn) {
 			continue
 		}
-		g := &gpus[i]
-		g.Name, g.UUID, g.PCI = cmp.Or(g.Name, o.Name), cmp.Or(g.UUID, o.UUID), cmp.Or(g.PCI, o.PCI)
-		g.Device, g.NUMANode = cmp.Or(g.Device, o.Device), cmp.Or(g.NUMANode, o.NUMANode)
-		g.Capability, g.MemoryBytes = cmp.Or(g.Capability, o.Capability), cmp.Or(g.MemoryBytes, o.MemoryBytes)
-		g.Link, g.MaxLink, g.BAR1Bytes = cmp.Or(g.Link, o.Link), cmp.Or(g.MaxLink, o.MaxLink), cmp.Or(g.BAR1Bytes, o.BAR1Bytes)
-		g.Sources = slices.Compact(append(g.Sources, o.Sources...))
+		if d.isSlice() {
+			d = d.asSlice()
+		}
+		gpus = append(gpus, d)
 	}
 	return gpus
+}
+
+func (g GPU) isOn(card GPU) bool {
+	return g.UUID != "" && g.UUID == card.UUID || g.PCI != "" && g.PCI == card.PCI
+}
+
+// isSlice goes by CUDA's name, such as "NVIDIA A100-SXM4-40GB MIG 1g.5gb".
+func (g GPU) isSlice() bool { return strings.Contains(g.Name, " MIG ") }
+
+func (g GPU) asSlice() GPU {
+	g.MIG, g.UUID = true, strings.Replace(g.UUID, "GPU-", "MIG-", 1) // as nvidia-smi prints it
+	return g
+}
+
+// fillFrom takes what g lacks from a lesser source. A slice has only a part of its card's memory and BAR1.
+func (g *GPU) fillFrom(o GPU) {
+	g.Name, g.PCI, g.Capability = cmp.Or(g.Name, o.Name), cmp.Or(g.PCI, o.PCI), cmp.Or(g.Capability, o.Capability)
+	g.Device, g.NUMANode = cmp.Or(g.Device, o.Device), cmp.Or(g.NUMANode, o.NUMANode)
+	g.Link, g.MaxLink = cmp.Or(g.Link, o.Link), cmp.Or(g.MaxLink, o.MaxLink)
+	if !g.MIG {
+		g.UUID, g.MemoryBytes, g.BAR1Bytes = cmp.Or(g.UUID, o.UUID), cmp.Or(g.MemoryBytes, o.MemoryBytes), cmp.Or(g.BAR1Bytes, o.BAR1Bytes)
+	}
+	g.Sources = slices.Compact(slices.Concat(g.Sources, o.Sources))
 }
 
 // GPUs completes what the driver said from sysfs. Only if it said nothing are the devices on the bus listed, since a
@@ -56,8 +95,13 @@ func Merge(gpus []GPU, lesser ...GPU) []GPU {
 func (h Host) GPUs(fromDriver []GPU) []GPU {
 	gpus := append([]GPU{}, fromDriver...)
 	for _, address := range h.nvidiaDevices() {
-		if len(fromDriver) == 0 || slices.ContainsFunc(gpus, func(g GPU) bool { return g.PCI == address }) {
-			gpus = Merge(gpus, h.gpuAt(address))
+		if len(fromDriver) == 0 {
+			gpus = append(gpus, h.gpuAt(address))
+		}
+		for i, g := range fromDriver {
+			if g.PCI == address {
+				gpus[i].fillFrom(h.gpuAt(address))
+			}
 		}
 	}
 	for i := range gpus {

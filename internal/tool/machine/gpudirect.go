@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,13 +13,16 @@ import (
 
 // GPUDirect is the state of what GPUDirect Storage needs from the system.
 type GPUDirect struct {
-	NvidiaFS        *bool            `json:"nvidia_fs"` // the module is loaded
-	NvidiaFSVersion string           `json:"nvidia_fs_version"`
-	NvidiaFSDevice  bool             `json:"nvidia_fs_device"` // /dev/nvidia-fs0 is there
-	KernelP2PDMA    *bool            `json:"kernel_p2pdma"`    // looked up only if cuFile is told to use it
-	IOMMU           IOMMU            `json:"iommu"`
-	Udev            bool             `json:"udev"` // its database has block devices
-	Settings        sysinfo.Settings `json:"cufile_json"`
+	NvidiaFS        *bool  `json:"nvidia_fs"` // the module is loaded
+	NvidiaFSVersion string `json:"nvidia_fs_version"`
+	NvidiaFSDevice  bool   `json:"nvidia_fs_device"` // /dev/nvidia-fs0 is there
+	// These three are looked up only if cuFile is told to use P2PDMA, and the last two only on x86.
+	KernelP2PDMA  *bool            `json:"kernel_p2pdma"`
+	NVMeMultipath *bool            `json:"nvme_multipath"`
+	StaticBAR1    *bool            `json:"static_bar1"` // the GPU's driver is told to map all its memory
+	IOMMU         IOMMU            `json:"iommu"`
+	Udev          bool             `json:"udev"` // its database has block devices
+	Settings      sysinfo.Settings `json:"cufile_json"`
 }
 
 // An IOMMU says what happens to the addresses in a DMA. A virtual machine sees only its own.
@@ -33,26 +37,42 @@ const (
 	IOMMUUnknown     IOMMU = "unknown"
 )
 
-// GPUDirect looks at each need.
-func (h Host) GPUDirect() GPUDirect {
+// GPUDirect looks at each need that cuFile has with these settings.
+func (h Host) GPUDirect(settings sysinfo.Settings) GPUDirect {
 	g := GPUDirect{
 		NvidiaFSVersion: cmp.Or(h.text("/sys/module/nvidia_fs/version"), h.text("/proc/driver/nvidia-fs/version")),
 		NvidiaFSDevice:  h.Exists("/dev/nvidia-fs0"),
 		IOMMU:           h.iommu(),
 		Udev:            len(h.list("/run/udev/data", "b*")) > 0,
-		Settings:        h.Settings(),
+		Settings:        settings,
 	}
 	if g.NvidiaFSVersion != "" || h.Exists("/sys/module/nvidia_fs/initstate") {
 		g.NvidiaFS = new(true)
 	} else if len(h.list("/sys/module", "*")) > 0 { // a sandbox shows none, not even those built in
 		g.NvidiaFS = new(false)
 	}
-	if on := g.Settings.P2PDMA; on != nil && *on {
-		if symbols, _ := os.ReadFile(h.Path("/proc/kallsyms")); len(symbols) > 0 {
-			g.KernelP2PDMA = new(bytes.Contains(symbols, []byte("pci_p2pdma_add_resource")))
-		}
+	// On Grace the setting selects the link between the chips, which is not PCIe.
+	if on := g.Settings.P2PDMA; on != nil && *on && !h.isGrace() {
+		h.lookUpP2PDMA(&g)
 	}
 	return g
+}
+
+var staticBAR1 = regexp.MustCompile(`(?i)\bRMForceStaticBar1=(0x)?0*1\b`)
+
+func (h Host) lookUpP2PDMA(g *GPUDirect) {
+	if symbols, _ := os.ReadFile(h.Path("/proc/kallsyms")); len(symbols) > 0 {
+		g.KernelP2PDMA = new(bytes.Contains(symbols, []byte("pci_p2pdma_add_resource")))
+	}
+	if h.x86Flags() == "" {
+		return
+	}
+	if multipath := h.text("/sys/module/nvme_core/parameters/multipath"); multipath != "" {
+		g.NVMeMultipath = new(multipath == "Y")
+	}
+	if parameters := h.text("/proc/driver/nvidia/params"); parameters != "" {
+		g.StaticBAR1 = new(staticBAR1.MatchString(parameters))
+	}
 }
 
 func (h Host) iommu() IOMMU {

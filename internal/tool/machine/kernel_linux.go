@@ -16,7 +16,7 @@ func (h Host) mounts() []mount {
 	table, _ := mountinfo.GetMountsFromReader(f, nil) // no table leaves the file system unknown
 	mounts := make([]mount, len(table))
 	for i, m := range table {
-		mounts[i] = mount{m.Mountpoint, m.FSType, m.Source, uint32(m.Major), uint32(m.Minor)}
+		mounts[i] = mount{m.Mountpoint, m.FSType, m.Source, m.VFSOptions, uint32(m.Major), uint32(m.Minor)}
 	}
 	return mounts
 }

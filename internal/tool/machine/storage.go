@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -13,9 +14,11 @@ type Storage struct {
 	FileSystem string `json:"file_system"`
 	MountPoint string `json:"mount_point"`
 	Source     string `json:"source"`
-	Device     string `json:"device"`      // the kernel's name for the block device, if there is one
-	UdevRecord *bool  `json:"udev_record"` // nil without a block device
-	Disks      []Disk `json:"disks"`       // several under RAID or LVM
+	Device     string `json:"device"`               // the kernel's name for the block device, if there is one
+	Transport  string `json:"transport,omitempty"`  // of NFS, such as tcp or rdma
+	RAIDLevel  string `json:"raid_level,omitempty"` // of a software array, such as raid0
+	UdevRecord *bool  `json:"udev_record"`          // nil without a block device
+	Disks      []Disk `json:"disks"`                // several under RAID or LVM
 }
 
 // A Disk is one way to the hardware that holds a file system.
@@ -39,8 +42,8 @@ const (
 )
 
 type mount struct {
-	point, kind, source string
-	major, minor        uint32
+	point, kind, source, options string
+	major, minor                 uint32
 }
 
 // Storage describes what holds dir, an absolute name, and how far that is from each GPU.
@@ -54,6 +57,7 @@ func (h Host) Storage(dir string, gpus []GPU) Storage {
 		}
 	}
 	s := Storage{FileSystem: m.kind, MountPoint: m.point, Source: m.source, Disks: []Disk{}}
+	s.Transport = field(strings.ReplaceAll(m.options, ",", "\n"), "proto=")
 	if m.major != 0 {
 		s.UdevRecord = new(h.UdevRecord(m.major, m.minor) == nil)
 	}
@@ -65,6 +69,7 @@ func (h Host) Storage(dir string, gpus []GPU) Storage {
 		return s
 	}
 	s.Device = path.Base(device)
+	s.RAIDLevel = cmp.Or(h.text(device+"/md/level"), h.text(path.Dir(device)+"/md/level")) // the second for a partition
 	for _, leaf := range h.leaves(device) {
 		disk := Disk{Name: path.Base(leaf), Distances: []Distance{}}
 		if chain := pciChain(leaf); len(chain) > 1 {

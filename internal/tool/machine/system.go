@@ -14,6 +14,7 @@ type System struct {
 	Container    string `json:"container"` // its kind; empty if there is no sign of one
 	WSL          bool   `json:"wsl"`
 	VM           *bool  `json:"vm"`
+	Grace        bool   `json:"grace"` // the processor is NVIDIA's, as in GH200 and GB200
 
 	family family
 }
@@ -29,11 +30,27 @@ func (h Host) System() System {
 		family:       familyOf(strings.Fields(value("ID") + " " + value("ID_LIKE"))),
 	}
 	s.WSL = strings.Contains(strings.ToLower(s.Kernel), "microsoft") || h.Exists("/dev/dxg")
-	// Only x86 has this line.
-	if flags := field(h.text("/proc/cpuinfo"), "flags"); flags != "" {
+	if flags := h.x86Flags(); flags != "" {
 		s.VM = new(slices.Contains(strings.Fields(flags), "hypervisor"))
 	}
+	s.Grace = h.isGrace()
 	return s
+}
+
+// x86Flags is empty on any other processor.
+func (h Host) x86Flags() string { return field(h.text("/proc/cpuinfo"), "flags") }
+
+// graceSoC is NVIDIA's number as a maker of chips, and Grace's.
+const graceSoC = "jep106:036b:0241"
+
+var graceGPU = regexp.MustCompile(`\bG[HB][23]00\b`)
+
+// isGrace goes by the GPU's name too, since a virtual machine may not show the chip.
+func (h Host) isGrace() bool {
+	chip := func(file string) bool { return h.text(file) == graceSoC }
+	gpu := func(file string) bool { return graceGPU.MatchString(field(h.text(file), "Model:")) }
+	return slices.ContainsFunc(h.list("/sys/devices", "soc*/soc_id"), chip) ||
+		slices.ContainsFunc(h.list("/proc/driver/nvidia/gpus", "*/information"), gpu)
 }
 
 func (h Host) container() string {

@@ -31,14 +31,16 @@ type Answer struct {
 	Built, Usable, Done    bool
 	Reason, Remedy, Detail string
 
-	Driver   *Driver   `json:",omitempty"` // the answer to AskDriver
-	Transfer *Transfer `json:",omitempty"` // the answer to AskRead, and to the gds op
+	Driver   *Driver          `json:",omitempty"` // the answer to AskDriver
+	Transfer *Transfer        `json:",omitempty"` // the answer to AskRead, and to the gds op
+	Settings *LibrarySettings `json:",omitempty"` // the answer to AskSettings
 }
 
 // Beside the ops' names, the child takes these.
 const (
-	AskDriver = "driver" // describe the driver and its GPUs
-	AskRead   = "read"   // read the start of the file that is named next
+	AskDriver   = "driver"   // describe the driver and its GPUs
+	AskRead     = "read"     // read the start of the file that is named next
+	AskSettings = "settings" // say what libcufile makes of cufile.json
 )
 
 // Driver is what NVML and the CUDA driver say.

@@ -109,6 +109,8 @@ func (r *Report) judgeDir() {
 	} else {
 		say(Info, fmt.Sprintf("%s, from %s, at %s", d.FileSystem, d.Source, d.MountPoint), "")
 	}
+	r.judgeSharedStorage()
+	r.judgeRAIDByP2PDMA()
 	switch say := r.about(inDir, "device"); {
 	case isFalse(d.UdevRecord):
 		say(No, cmp.Or(d.Device, d.Source)+" has no udev record, so cuFile refuses its files", udevInContainer)

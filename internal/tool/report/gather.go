@@ -27,8 +27,8 @@ type Subject struct {
 // Gather makes the whole report. What it finds is never an error: only a bad folder and an interruption are.
 func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
 	host := machine.Host{Host: sysinfo.Host{Root: s.Host.Root, Getenv: s.Host.Getenv}}
-	driver, read := &question{args: []string{AskDriver}}, &question{}
-	questions, ops := []*question{driver}, map[string]*question{}
+	driver, settings, read := &question{args: []string{AskDriver}}, &question{args: []string{AskSettings}}, &question{}
+	questions, ops := []*question{driver, settings}, map[string]*question{}
 	for _, op := range s.Ops {
 		ops[op.Name] = &question{args: []string{op.Name}}
 		questions = append(questions, ops[op.Name])
@@ -57,14 +57,16 @@ func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
 	if s.NoBinary == nil {
 		wg.Go(func() { askAll(ctx, s.Binary, cmp.Or(s.Deadline, Deadline), questions) })
 	}
-	system, direct, limits := host.System(), host.GPUDirect(), host.Limits()
+	system, limits := host.System(), host.Limits()
 	wg.Wait()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 
 	r := fromPlan(plan, system)
-	r.GPUDirect, r.Limits, r.Dir = direct, limits, dir
+	r.GPUDirect = host.GPUDirect(withVerdict(host.Settings(), settings))
+	r.noVerdict = cmp.Or(settings.answer.Reason, "it could not be asked")
+	r.Limits, r.Dir = limits, dir
 	if s.NoBinary != nil {
 		r.Notes = append(r.Notes, fmt.Sprintf("Built and usable are unknown: %v.", s.NoBinary))
 	} else {

@@ -21,23 +21,16 @@ func (r *Report) judgeGPUDirect(module machine.Module) {
 		r.about(inGPUDirect, "wsl")(No, "WSL has no GPUDirect Storage", "Use Linux itself for DMA. "+stillStaged)
 	}
 	r.judgeNvidiaFS(module)
-	switch say := r.about(inGPUDirect, "p2pdma"); {
-	case g.Settings.P2PDMA == nil:
-		say(Unknown, "cuFile's settings cannot be read", "")
-	case !*g.Settings.P2PDMA:
-		say(Info, "off in cuFile's settings; for NVMe it can stand in for nvidia-fs", "")
-	case g.KernelP2PDMA == nil:
-		say(Unknown, "on in cuFile's settings; the kernel does not show whether it has it", "")
-	case *g.KernelP2PDMA:
-		say(OK, "on in cuFile's settings, and the kernel has it", "")
-	default:
-		say(No, "on in cuFile's settings, but the kernel lacks it", "Boot Linux 6.2 or later with CONFIG_PCI_P2PDMA, or use nvidia-fs.")
-	}
+	r.judgeP2PDMA()
 	switch say := r.about(inGPUDirect, "iommu"); {
 	case g.IOMMU == machine.IOMMUUnknown:
 		say(Unknown, "sysfs does not show it", "")
 	case g.IOMMU == machine.IOMMUOn:
 		say(Unknown, "on, in a mode that the kernel does not show", "")
+	case r.System.Grace && g.IOMMU == machine.IOMMUTranslating:
+		say(OK, "translating, as Grace needs", "")
+	case r.System.Grace:
+		say(Warn, string(g.IOMMU)+", and on Grace GPUDirect Storage needs it to translate", "Enable the SMMU, and boot with iommu.passthrough=0.")
 	case g.IOMMU == machine.IOMMUTranslating:
 		say(Warn, "translating, which can slow or block DMA between devices", "If DMA fails or is slow, boot with iommu=pt, or with the IOMMU off.")
 	case isTrue(r.System.VM):
@@ -50,16 +43,7 @@ func (r *Report) judgeGPUDirect(module machine.Module) {
 	} else {
 		say(No, "no records in /run/udev, so cuFile refuses files on local disks", udevInContainer)
 	}
-	switch say, s := r.about(inGPUDirect, "cufile.json"), g.Settings; {
-	case s.Error != "":
-		say(No, s.Path+": "+s.Error, "Correct the file, or set CUFILE_ENV_PATH_JSON to a good one. Comments are allowed.")
-	case isTrue(s.ForceCompat):
-		say(No, "compatibility mode is forced", "Unset CUFILE_FORCE_COMPAT_MODE, and set force_compat_mode to false in cufile.json.")
-	case s.AllowCompat != nil:
-		say(OK, fmt.Sprintf("%s; allow_compat_mode is %t", cmp.Or(s.Path, "none"), *s.AllowCompat), "")
-	default:
-		say(OK, cmp.Or(s.Path, "none, so cuFile's defaults hold"), "")
-	}
+	r.judgeSettings()
 }
 
 // From this release on, nvidia-fs works only with the GPU driver's open kernel module.
@@ -106,8 +90,10 @@ func (r *Report) judgeDMA(where string, t *Transfer) {
 		say(OK, "a read in "+where+" went by DMA", "")
 	case r.System.WSL:
 		no("WSL has no GPUDirect Storage", "See wsl above.")
+	case isFalse(g.Settings.Accepted):
+		no("libcufile refuses its settings", "See cufile.json above.")
 	case isFalse(g.NvidiaFS) && (isFalse(g.Settings.P2PDMA) || isFalse(g.KernelP2PDMA)):
-		no("there is neither nvidia-fs nor P2PDMA", "Load nvidia-fs or, with NVMe and CUDA 12.8 or later, set use_pci_p2pdma in cufile.json.")
+		no("there is neither nvidia-fs nor P2PDMA", "Load nvidia-fs or, with NVMe and CUDA 12.8 or later, set use_pci_p2pdma under properties and block.nvme in cufile.json.")
 	case isFalse(r.op(builder.CUDA.Name).Usable) || isFalse(r.op(builder.GDS.Name).Built):
 		no("it needs the ops cuda and gds", "Follow their remedies.")
 	case t.Route == "" && r.Dir == nil && isFalse(r.op(builder.GDS.Name).Usable):

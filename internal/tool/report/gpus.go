@@ -20,8 +20,9 @@ func (r *Report) judgeGPUs() {
 		r.about(inGPUs, "visibility")(Unknown, "these are on the PCI bus, and no driver confirmed that this process can use them", "")
 	}
 	// An idle GPU lowers its link's speed, so only the width says something.
+	// On Grace data takes another link, beside which PCIe has one lane.
 	for _, g := range r.GPUs {
-		if g.Link.Width > 0 && g.Link.Width < g.MaxLink.Width {
+		if g.Link.Width > 0 && g.Link.Width < g.MaxLink.Width && !r.System.Grace {
 			r.about(inGPUs, "pcie")(Warn, fmt.Sprintf("%s has %d of its %d lanes", g.PCI, g.Link.Width, g.MaxLink.Width),
 				"If that is so under load too, check the slot, the riser and the firmware's lane settings.")
 		}

@@ -116,7 +116,7 @@ func TestMachines(t *testing.T) {
 		"bare container": {[]string{".dockerenv", "etc/os-release=ID=alpine\nNAME=Alpine\x1b[2J", "etc/cufile.json={",
 			"proc/sys/kernel/io_uring_disabled=2", "proc/sys/fs/aio-max-nr=65536", "proc/sys/fs/aio-nr=65000",
 			"proc/self/limits=Max locked memory 65536 65536 bytes"}, "", noGPU, false, []string{
-			`container \(docker\)`, "apk add build-base", "--gpus all", "udev +no", "cufile.json +no", "p2pdma +unknown", "nvidia-fs +unknown",
+			`container \(docker\)`, "apk add build-base", "--gpus all", "udev +no", "cufile.json +unknown +/etc/cufile.json looks wrong", "p2pdma +unknown", "nvidia-fs +unknown",
 			"memlock +warn +64 KiB", "only 536 free", "io_uring +no +switched off"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -32,6 +32,7 @@ type Report struct {
 	Commands  []Command         `json:"commands,omitempty"`
 
 	nvmlError string
+	noVerdict string // why libcufile did not judge cufile.json
 }
 
 // A Command is a program that was run for the report.
@@ -95,7 +96,12 @@ func (op *Op) record(a Answer) {
 	switch {
 	case !a.Built && op.Reason == "":
 		op.Reason, op.Remedy = "not built into this binary", "Run `go tool mage build`, which includes every compatible op."
+		fallthrough
 	case !a.Built:
+		// The binary may come from a machine that lacks what this one has.
+		if skip := op.verdict.Op.SkipSwitch; skip != "" && !strings.Contains(op.Remedy, skip) {
+			op.Remedy = sentences(op.Remedy, "Where the building machine has no CUDA, set "+skip+"=1.")
+		}
 	case op.Compatible:
 		// The binary has it whatever the switches say today, and a real attempt outranks the probe's warning.
 		if !a.Usable && op.verdict.Selected {
