@@ -24,7 +24,7 @@ func planCached(ctx context.Context, p *plan) error {
 	}
 	ceilings := []*row{link, p.addCeiling("Page cache read, 16 threads", measure.CachedRead(file))}
 	read, readErr := p.addRead("Penstock", c, file, aio.Config{})
-	streamErr := p.addStream(c, file)
+	streamed, streamErr := p.addStream(c, file)
 	packed, scattered, rangesErr := p.addRanges(c, file)
 	if err := errors.Join(readErr, streamErr, rangesErr); err != nil {
 		return err
@@ -45,6 +45,7 @@ func planCached(ctx context.Context, p *plan) error {
 		goal{work: p.title, text: "2x one cuFileRead call", row: read, bestOf: []*row{oneCall}, holds: atLeast(2)},
 		goal{work: p.title, text: "ahead of cuFile at its best", row: read, bestOf: []*row{threaded}, holds: above(1)},
 		goal{work: p.title, text: "ahead of gdsio at its best", row: read, bestOf: []*row{gdsio}, holds: above(1)},
+		ratioAtLeast(p.title+", through a Stream", streamed, 0.9, "a plain read", read),
 		goal{work: ranges + ", packed there", text: "0.5 of the ceiling", row: packed, lowestOf: ceilings, holds: atLeast(0.5)},
 		goal{work: ranges + ", scattered there", text: "none; against the ceiling", row: scattered, lowestOf: ceilings},
 	)
@@ -66,14 +67,14 @@ func (p *plan) addPinnedCopy(c *card) (*row, error) {
 	}), nil
 }
 
-func (p *plan) addStream(c *card, file *measure.File) error {
+func (p *plan) addStream(c *card, file *measure.File) (*row, error) {
 	h, err := p.newHandle(aio.Config{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	stream, err := h.NewStream()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r := speed(ours, "Penstock, through a Stream")
 	p.add(r, c.loading(file, func(ctx context.Context, dst *gds.Buffer) error {
@@ -83,7 +84,7 @@ func (p *plan) addStream(c *card, file *measure.File) error {
 		}
 		return errors.Join(await(stream.StartRead(ctx, f, dst, 0), r), stream.Sync(), f.Close())
 	}))
-	return nil
+	return r, nil
 }
 
 func (p *plan) addReadFile(c *card, file *measure.File) {

@@ -48,6 +48,9 @@ func (t goal) judge() check {
 	c := check{Work: t.work, Target: t.text, Measured: t.row.Unit.format(t.row.Median)}
 	if len(t.row.Samples) == 0 {
 		c.Measured, c.Verdict = t.row.Error, failed
+		if t.row.Role == peer {
+			c.Verdict = peerAbsent
+		}
 		return c
 	}
 	figure := t.row.Median

@@ -77,6 +77,11 @@ func TestGPURowsRun(t *testing.T) {
 	requireMeasured(t, runTiny(t, "-groups", "startup,cached,memory,busy,uncached,write", "-sweep", "-blocks", "1MiB", "-parallelism", "2"))
 }
 
+func TestGuestRowsRun(t *testing.T) {
+	standIn(t, program.Python, `echo answer 2.9; while read -r _; do echo 'answer {"teraflops":1,"load_gbps":1}'; done`)
+	requireMeasured(t, runTiny(t, "-groups", "swap-*,products"))
+}
+
 func TestHostRowsRun(t *testing.T) {
 	if _, err := exec.LookPath("fio"); err != nil {
 		testkit.Lacks(t, needsFio, "%v", err)

@@ -26,6 +26,7 @@ const (
 	kiops        unit = "k reads/s"
 	seconds      unit = "s"
 	cpuPerGB     unit = "s/GB"
+	teraflops    unit = "TFLOP/s"
 	milliseconds unit = "ms"
 	nanoseconds  unit = "ns"
 	mebibytes    unit = "MiB"

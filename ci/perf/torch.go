@@ -14,7 +14,7 @@ import (
 var torchScript string
 
 func (p *plan) addTorch(ctx context.Context, file *measure.File) {
-	start := sync.OnceValues(func() (*program.Session, error) { return p.startTorch(ctx, file.Name()) })
+	start := sync.OnceValues(func() (*program.Session, error) { return p.startTorch(ctx, torchScript, file.Name()) })
 	r := &row{Name: "torch.cuda.gds", Role: peer, Unit: gbps, Note: "one load_storage call"}
 	p.add(r, func(context.Context) (float64, error) {
 		torch, err := start()
@@ -26,8 +26,8 @@ func (p *plan) addTorch(ctx context.Context, file *measure.File) {
 	})
 }
 
-func (p *plan) startTorch(ctx context.Context, name string) (*program.Session, error) {
-	torch, err := program.Python.Start(ctx, "-c", torchScript, name, strconv.Itoa(p.device))
+func (p *plan) startTorch(ctx context.Context, script, name string) (*program.Session, error) {
+	torch, err := program.Python.Start(ctx, "-c", script, name, strconv.Itoa(p.device))
 	if err != nil {
 		return nil, err
 	}
