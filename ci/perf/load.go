@@ -56,6 +56,26 @@ func (c *card) loadingShare(m *model, s share) loader {
 	}
 }
 
+// iterating frees each tensor as it comes, and may verify it first, within the time.
+func (c *card) iterating(ctx context.Context, m *model, verify bool) (usage, error) {
+	return c.withNewHandle(func(h *gds.Handle) (string, error) {
+		var arrived int
+		for t, err := range safetensors.Tensors(ctx, h, m.Dir, nil) {
+			if err != nil {
+				return "", err
+			}
+			if verify {
+				err = c.verifyTensors(ctx, m, whole, t.Tensor)
+			}
+			if err := errors.Join(err, t.Free()); err != nil {
+				return "", err
+			}
+			arrived++
+		}
+		return "", m.checkCount(arrived)
+	})
+}
+
 // addLoader adds rate, which is of n bytes, and a row for the CPU time.
 func (p *plan) addLoader(rate *row, n int64, load loader) *row {
 	p.addMany(func(ctx context.Context) ([]float64, error) {

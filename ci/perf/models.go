@@ -82,6 +82,12 @@ func planCachedModel(name string, rankOverLink, overPeers float64) func(context.
 		n := m.bytes(whole)
 		all := p.addLoader(speed(ours, "Penstock, whole"), n, c.loadingShare(m, whole))
 		rank := p.addLoader(speed(ours, "Penstock, one rank of eight"), m.bytes(oneRank), c.loadingShare(m, oneRank))
+		// Verifying is slower than the link, and a clock that stopped for it would let the read-ahead work unseen.
+		var warm bool
+		each := p.addLoader(speed(ours, "Penstock, tensor by tensor"), n, func(ctx context.Context) (usage, error) {
+			defer func() { warm = true }()
+			return c.iterating(ctx, m, !warm)
+		})
 
 		var fastTries, instantTries []settings
 		for _, threads := range []int{16, 8, 32} {
@@ -102,6 +108,7 @@ func planCachedModel(name string, rankOverLink, overPeers float64) func(context.
 		p.want(
 			ratioAtLeast(p.title+", whole", all, 0.93, "the link", link),
 			ratioAtLeast(p.title+", one rank of eight", rank, rankOverLink, "the link", link),
+			ratioAtLeast(p.title+", tensor by tensor", each, 0.9, "Load", all),
 			ratioAtLeast(p.title+", whole", all, overPeers, "the better of InstantTensor and fastsafetensors", strongest...),
 			ratioAtLeast(p.title+", whole", all, 6, "load_file", p.addLoadFile(m)),
 		)
@@ -124,9 +131,11 @@ func planUncachedModel(name string) func(context.Context, *plan) error {
 		ranks := p.addDiskLoader(ours, "Penstock, eight ranks at once", n, p.asking(penstockRanks, job{model: m}))
 		python := p.addDiskLoader(peer, "safetensors, eight ranks at once", n, p.asking(pythonRanks, job{model: m}))
 		alone := p.addDiskLoader(ours, "Penstock, one rank alone", m.spannedBytes(oneRank), c.loadingShare(m, oneRank))
+		each := p.addDiskLoader(ours, "Penstock, tensor by tensor", n, func(ctx context.Context) (usage, error) { return c.iterating(ctx, m, true) })
 		eight := p.title + ", eight ranks at once"
 		p.want(
 			ratioAtLeast(p.title+", whole", all.rate, 0.95, "the disk's rate", disk),
+			ratioAtLeast(p.title+", tensor by tensor", each.rate, 0.9, "Load", all.rate),
 			goal{work: eight, text: "at most 1.02x the model's size from the disk", row: ranks.read, holds: atMost(1.02)},
 			goal{work: eight, text: "at most 1.05x the time of a whole load", row: ranks.time, lowestOf: []*row{all.time}, holds: atMost(1.05)},
 			goal{work: eight, text: "no slower than Python", row: ranks.time, lowestOf: []*row{python.time}, holds: atMost(1)},
