@@ -11,9 +11,18 @@ import (
 // it holds the device's primary context until Free. The garbage collector does not free it.
 //
 // Using it after Free is an error that matches [fs.ErrClosed].
-type Buffer gpu.View
+type Buffer struct{ sealedView }
 
-func (b *Buffer) view() *gpu.View { return (*gpu.View)(b) }
+type sealedView = gpu.Sealed[gpu.View]
+
+func newBuffer(v *gpu.View) *Buffer {
+	if v == nil {
+		return nil
+	}
+	return &Buffer{gpu.Seal(v)}
+}
+
+func (b *Buffer) view() *gpu.View { return gpu.Unseal(b) }
 
 func (h *Handle) origin() gpu.Origin {
 	return gpu.Origin{Device: h.device, Ledger: h.ledger, UsesCuFile: h.cfg.Mode != ModeStaged && h.noDMA == nil}
@@ -27,7 +36,7 @@ func (h *Handle) Alloc(n int64) (*Buffer, error) {
 		v, err = gpu.Alloc(h.origin(), n)
 		return err
 	})
-	return (*Buffer)(v), err
+	return newBuffer(v), err
 }
 
 // Borrow returns a buffer for memory of another library: from cudaMalloc, a stream-ordered pool or the
@@ -39,7 +48,7 @@ func (h *Handle) Borrow(devicePtr uintptr, n int64) (*Buffer, error) {
 		v, err = gpu.Borrow(h.origin(), cuda.DevicePtr(devicePtr), n)
 		return err
 	})
-	return (*Buffer)(v), err
+	return newBuffer(v), err
 }
 
 // Ptr returns the device address, for kernels and other libraries. It is 0 after Free.
@@ -56,7 +65,7 @@ func (b *Buffer) Len() int64 { return b.view().Len() }
 // Slice returns a view of n bytes at off. It needs no Free, and ends when the memory is freed.
 func (b *Buffer) Slice(off, n int64) (*Buffer, error) {
 	v, err := b.view().Slice(off, n)
-	return (*Buffer)(v), opError("slice", err)
+	return newBuffer(v), opError("slice", err)
 }
 
 // Register registers the buffer's whole allocation with cuFile, which then does DMA straight into it

@@ -18,7 +18,7 @@ type Memory struct {
 }
 
 // Device stands for GPU memory, which cannot be freed while cuFile has it.
-func Device(b *gds.Buffer) Memory { return Memory{onDevice: true, view: (*gpu.View)(b)} }
+func Device(b *gds.Buffer) Memory { return Memory{onDevice: true, view: gpu.Unseal(b)} }
 
 // Host stands for host memory, which is kept alive and in place while cuFile has it. If it is not
 // Go's, the caller must keep it mapped.

@@ -155,7 +155,7 @@ func TestTensorThatAViewHoldsIsNotReused(t *testing.T) {
 	h := gpuHandle(t)
 	for x, err := range Tensors(t.Context(), h, oneFile(t, byteTensors(4, kib)), nil) {
 		check(t, err)
-		inTransfer := (*gpu.View)(part(t, x.Data, 1, 2).GPU)
+		inTransfer := gpu.Unseal(part(t, x.Data, 1, 2).GPU)
 		check(t, inTransfer.Acquire())
 		testkit.Fails(t, x.Free(), syscall.EBUSY)
 		inTransfer.Release()

@@ -87,7 +87,7 @@ func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor
 		finish(err)
 		return &s.Saving
 	}
-	forPath, forSnapshot := takeTurns(filepath.Clean(s.path), s.snapshot)
+	forPath, forSnapshot := joinLines(filepath.Clean(s.path), s.snapshot)
 	go func() {
 		defer forSnapshot.leave()
 		defer forPath.leave()
@@ -146,7 +146,7 @@ func (s *saver) hold(tensors []Tensor) error {
 		if s.from.GPU == nil {
 			return fmt.Errorf("tensor %q is on a GPU, which needs a gds.Handle: %w", clip(t.Name), fs.ErrInvalid)
 		}
-		view := (*gpu.View)(t.GPU)
+		view := gpu.Unseal(t.GPU)
 		if err := view.Acquire(); err != nil {
 			return fmt.Errorf("tensor %q: %w", clip(t.Name), err)
 		}
@@ -158,7 +158,7 @@ func (s *saver) hold(tensors []Tensor) error {
 	return nil
 }
 
-func (s *saver) run(ctx context.Context, forPath, forSnapshot turn) (err error) {
+func (s *saver) run(ctx context.Context, forPath, forSnapshot ticket) (err error) {
 	if s.snapshot != nil {
 		if err := forSnapshot.wait(ctx); err != nil {
 			return err

@@ -90,9 +90,6 @@ API cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
 	case 76:
 		*value = 0;
 		return OK;
-	case 116: // GPUDirect RDMA
-		*value = 1;
-		return OK;
 	}
 	return INVALID_VALUE;
 }

@@ -10,35 +10,35 @@ import (
 
 // Without these, a slow save could land on top of a later one, or be overwritten in its snapshot.
 var (
-	pathTurns     turns[string]
-	snapshotTurns turns[*gds.HostBuffer]
+	pathLines     lines[string]
+	snapshotLines lines[*gds.HostBuffer]
 	joining       sync.Mutex
 )
 
-// takeTurns joins both lines at once. Two saves that stood in them in opposite orders would wait for each other.
-func takeTurns(path string, snapshot *gds.HostBuffer) (forPath, forSnapshot turn) {
+// joinLines joins both lines at once. Two saves that stood in them in opposite orders would wait for each other.
+func joinLines(path string, snapshot *gds.HostBuffer) (forPath, forSnapshot ticket) {
 	joining.Lock()
 	defer joining.Unlock()
-	return pathTurns.join(path), snapshotTurns.join(snapshot)
+	return pathLines.join(path), snapshotLines.join(snapshot)
 }
 
-// turns are lines, one for each key.
-type turns[K comparable] struct {
+// lines has one waiting line for each key.
+type lines[K comparable] struct {
 	mu   sync.Mutex
 	last map[K]chan struct{}
 }
 
-// A turn is a place in a line.
-type turn struct {
+// A ticket is a place in a line.
+type ticket struct {
 	before <-chan struct{} // closed when all who are ahead have left
 	leave  func()
 }
 
 // join takes the last place. The zero key has no line.
-func (t *turns[K]) join(key K) turn {
+func (t *lines[K]) join(key K) ticket {
 	var none K
 	if key == none {
-		return turn{leave: func() {}}
+		return ticket{leave: func() {}}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -47,7 +47,7 @@ func (t *turns[K]) join(key K) turn {
 	}
 	before, ours := t.last[key], make(chan struct{})
 	t.last[key] = ours
-	return turn{before, func() {
+	return ticket{before, func() {
 		if before != nil {
 			<-before // one who gives up must not let the next pass those ahead
 		}
@@ -60,7 +60,7 @@ func (t *turns[K]) join(key K) turn {
 	}}
 }
 
-func (t turn) wait(ctx context.Context) error {
+func (t ticket) wait(ctx context.Context) error {
 	if t.before != nil {
 		select {
 		case <-t.before:
