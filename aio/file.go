@@ -34,7 +34,7 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) {
 // WriteAt implements [io.WriterAt], in parallel.
 func (f *File) WriteAt(p []byte, off int64) (int, error) { return f.transfer(true, p, off) }
 
-// StartRead starts to fill p from offset off. It blocks only while the handle has MaxPending requests.
+// StartRead starts to fill p from offset off. It blocks only while the handle has MaxPending reads.
 // When ctx ends, the blocks that have not begun are dropped.
 func (f *File) StartRead(ctx context.Context, p []byte, off int64) *Request {
 	return f.h.start(ctx, track.Spec{}, Range{f, p, off})
@@ -46,8 +46,8 @@ func (f *File) StartWrite(ctx context.Context, p []byte, off int64) *Request {
 }
 
 // Sync waits for the writes started so far and makes the file durable, with its name if it was opened
-// with O_CREATE. Once a write or a Sync of this
-// File has failed or been cancelled, every later Sync fails.
+// with O_CREATE. Once a write or a Sync of this File has failed, or a write has been cancelled after it
+// began, every later Sync fails.
 func (f *File) Sync() error { return f.host.Sync() }
 
 // Close waits for the file's requests and closes it. It does not sync. It fails if one of those

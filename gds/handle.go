@@ -69,8 +69,8 @@ func newHandle(host sysinfo.Host, cfg Config) (h *Handle, err error) {
 	h.ledger.Counters.Logger = io.Logger
 	h.pace = newPace(io.Parallelism)
 	h.toDevice, h.toHost = newLink(h.device, cuda.ToDevice, io.Parallelism), newLink(h.device, cuda.ToHost, 1)
-	h.errs = make([]error, io.Parallelism)
-	h.queue = track.NewQueue[[]RowRange](io.Parallelism, int64(h.slotBytes), func(id int) { h.errs[id] = newWorker(h).run() })
+	h.errs = make([]error, io.Parallelism+1)
+	h.queue = track.NewQueue[[]RowRange](io.Parallelism, int64(h.slotBytes), h.work)
 	return h, nil
 }
 

@@ -2,9 +2,10 @@ package gds
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
@@ -12,12 +13,15 @@ import (
 // A stager is one worker's share of the staged pipeline: two pinned buffers. It reads into one while
 // the other crosses to the GPU.
 type stager struct {
-	h      *Handle
-	files  fileSide
-	memory *gpu.Pinned // both buffers; pinned at first use, so that a handle that reads little pins little
-	slots  [slotsPerWorker]slot
-	next   int // the slot to use next, which is the one that has waited longest
-	copies []cuda.Copy
+	h     *Handle
+	files fileSide
+	// Both buffers. They are made at first use, so that a handle that reads little pins little.
+	memory   []byte
+	free     func() error
+	pageable bool // for the worker on standby, as the others have all that may be pinned
+	slots    [slotsPerWorker]slot
+	next     int // the slot to use next, which is the one that has waited longest
+	copies   []cuda.Copy
 }
 
 type slot struct {
@@ -31,11 +35,24 @@ func (s *stager) init(h *Handle) {
 	s.files.init(&h.cfg.IO, h.engines)
 }
 
-func (s *stager) pin() (err error) {
-	if s.memory == nil {
-		s.memory, err = s.h.device.Pin(slotsPerWorker*s.h.slotBytes, &s.h.ledger.Counters.Pinned)
+func (s *stager) allocate() error {
+	size := slotsPerWorker * s.h.slotBytes
+	switch {
+	case s.memory != nil:
+	case s.pageable:
+		m, err := hostmem.Map(size, s.h.device.NUMANode)
+		if err != nil {
+			return fmt.Errorf("map %d bytes of staging memory: %w", size, err)
+		}
+		s.memory, s.free = m.Bytes, m.Unmap
+	default:
+		pinned, err := s.h.device.Pin(size, &s.h.ledger.Counters.Pinned)
+		if err != nil {
+			return err
+		}
+		s.memory, s.free = pinned.Bytes, pinned.Free
 	}
-	return err
+	return nil
 }
 
 // move stages parts, which fit in one buffer, or in both of an idle stager if double is set. A read is
@@ -46,11 +63,11 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	}
 	sl := &s.slots[s.next]
 	s.settle(sl)
-	if err := s.pin(); err != nil {
+	if err := s.allocate(); err != nil {
 		record(req, parts, err, t)
 		return
 	}
-	staging := s.memory.Bytes
+	staging := s.memory
 	if !double {
 		staging = staging[s.next*s.h.slotBytes:][:s.h.slotBytes]
 	}
@@ -142,7 +159,7 @@ func (s *stager) drainOthers(next *track.Request) {
 func (s *stager) close() error {
 	err := s.files.lane.Close()
 	if s.memory != nil {
-		err = errors.Join(err, s.memory.Free())
+		err = errors.Join(err, s.free())
 	}
 	return err
 }

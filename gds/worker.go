@@ -22,6 +22,7 @@ type worker struct {
 	jobs    []cufileio.Job
 	tally   route.Tally // of the last batch
 	reading bool
+	standby bool // it only reads, and only beside writes
 }
 
 // A part is a piece of a request, with all that it takes to move it.
@@ -49,20 +50,26 @@ func (p *part) sub(skip, n int64) part {
 	return part{Piece: track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared}
 }
 
-func newWorker(h *Handle) *worker {
-	w := &worker{h: h}
+// work is the life of one worker.
+func (h *Handle) work(id int) {
+	w := &worker{h: h, standby: id == h.cfg.IO.Parallelism}
+	if w.standby && !h.engines.AddStandby() {
+		return
+	}
 	w.stager.init(h)
-	return w
+	w.stager.pageable = w.standby
+	h.errs[id] = w.run()
 }
 
 func (w *worker) run() error {
 	batch := track.Batch[[]RowRange]{Pieces: make([]track.Piece, maxBatchPieces)}
+	batch.Standby = w.standby
 	batch.SingleRows = w.h.cfg.Mode.forcesCuFile()
 	for {
 		batch.Double = false
 		if w.h.queue.Take(&batch, w.stager.idle()) {
 			w.move(&batch)
-			if w.fromDisk() {
+			if w.fromDisk() && !w.standby {
 				w.readDisk(&batch)
 			}
 		} else if w.stager.idle() {

@@ -48,6 +48,22 @@ func NewEngines(cfg Config) (*Engines, error) {
 	return e, nil
 }
 
+// AddStandby makes sure that one worker more than Parallelism can have a queue. If a forced engine has none
+// to give, the other workers do all the work.
+func (e *Engines) AddStandby() bool {
+	if e.cfg.Engine == engine.Auto {
+		return true
+	}
+	q, err := e.open(e.cfg.Engine, e.cfg.QueueDepth)
+	if err != nil {
+		return false
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spare = append(e.spare, queue{Queue: q, kind: e.cfg.Engine})
+	return true
+}
+
 // Kind returns the engine that the next queue will have.
 func (e *Engines) Kind() engine.Kind {
 	if e.cfg.Engine != engine.Auto {

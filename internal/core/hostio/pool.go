@@ -25,7 +25,7 @@ func NewPool(cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{Engines: engines, errs: make([]error, cfg.Parallelism)}
+	p := &Pool{Engines: engines, errs: make([]error, cfg.Parallelism+1)}
 	p.queue = track.NewQueue[[]Range](cfg.Parallelism, int64(cfg.BlockSize), p.work)
 	return p, nil
 }
@@ -43,6 +43,10 @@ type chunk struct {
 const maxJoinedPieces = 256
 
 func (p *Pool) work(id int) {
+	standby := id == p.Engines.cfg.Parallelism
+	if standby && !p.Engines.AddStandby() {
+		return
+	}
 	lane := NewLane(p.Engines, func(t *Transfer, c chunk) {
 		if c.joined != nil {
 			c.joined.scatter(t, c.req)
@@ -51,7 +55,7 @@ func (p *Pool) work(id int) {
 		}
 		c.req.Release(&t.Tally)
 	})
-	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxJoinedPieces), Limits: track.Limits{OneRead: true}}
+	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxJoinedPieces), Limits: track.Limits{OneRead: true, Standby: standby}}
 	for {
 		switch {
 		case !lane.Full() && p.queue.Take(&batch, lane.Idle()):

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -16,7 +15,8 @@ type Counters struct {
 	read, written         atomic.Int64
 	bytes, requests       [numPaths]atomic.Int64
 	hotReads, hotBytes    atomic.Int64
-	fallbacks             sync.Map // Reason to *atomic.Int64
+	fallbacks             sync.Map                      // Reason to *atomic.Int64
+	logged                atomic.Pointer[chan struct{}] // closed when the Logger has taken every record so far
 }
 
 // Stats has the fields of aio.Stats, and converts to it.
@@ -68,8 +68,7 @@ func (c *Counters) Fallback(f *Fallback) {
 	}
 	count.(*atomic.Int64).Add(1)
 	if !known && c.Logger != nil {
-		c.Logger.LogAttrs(context.Background(), slog.LevelInfo, "penstock: fallback",
-			slog.String("reason", string(f.Reason)), slog.String("detail", f.Detail))
+		c.log(f)
 	}
 }
 

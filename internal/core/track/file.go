@@ -15,12 +15,13 @@ type File struct {
 	Readable, Writable bool
 	Align              int64 // requests are cut at multiples of this, a power of two
 
-	ledger  *Ledger
-	release func() error
-	closed  atomic.Bool  // set under ledger.mu
-	use     sync.RWMutex // shared by operations that are not requests, to hold off release
-	syncing sync.Mutex
-	lost    atomic.Pointer[error] // the first write or sync that failed
+	ledger      *Ledger
+	release     func() error
+	lastRequest uint64       // the number of the latest that names it; under ledger.mu
+	closed      atomic.Bool  // set under ledger.mu
+	use         sync.RWMutex // shared by operations that are not requests, to hold off release
+	syncing     sync.Mutex
+	lost        atomic.Pointer[error] // the first write or sync that failed
 }
 
 // Register enters f in the ledger, which calls release once f is closed and idle. If the handle is
@@ -67,11 +68,15 @@ func (f *File) Do(name string, op func() error) error {
 
 // Failed describes a transfer that stopped at off. A failed write is remembered for Sync.
 func (f *File) Failed(write bool, off int64, cause error) error {
-	err := f.ledger.PathError(opName(write), f.Name, fmt.Errorf("at offset %d: %w", off, cause))
+	err := f.describe(write, off, cause)
 	if write {
 		f.lost.CompareAndSwap(nil, &err)
 	}
 	return err
+}
+
+func (f *File) describe(write bool, off int64, cause error) error {
+	return f.ledger.PathError(opName(write), f.Name, fmt.Errorf("at offset %d: %w", off, cause))
 }
 
 // Sync waits for the writes started so far, then calls flush. Once a write or a flush has failed, it

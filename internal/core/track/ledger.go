@@ -22,15 +22,17 @@ const maxUncollected = 1024
 type Ledger struct {
 	Counters route.Counters
 
-	pkg     string        // starts every error
-	slots   chan struct{} // holds a token for each pending request
-	closing chan struct{}
-	open    sync.WaitGroup // files not yet released
+	pkg string // starts every error
+	// These hold a token for each pending request. They are apart so that no read waits for room among writes.
+	reads, writes chan struct{}
+	closing       chan struct{}
+	open          sync.WaitGroup // files not yet released
 
 	mu        sync.Mutex
 	closed    bool
 	files     map[*File]struct{}
 	pending   list.List // of *Request
+	begun     uint64    // requests, which numbers them
 	completed int
 	failed    *failures
 }
@@ -46,7 +48,8 @@ type failures struct {
 func NewLedger(pkg string, maxPending int) *Ledger {
 	return &Ledger{
 		pkg:     pkg,
-		slots:   make(chan struct{}, maxPending),
+		reads:   make(chan struct{}, maxPending),
+		writes:  make(chan struct{}, maxPending),
 		closing: make(chan struct{}),
 		files:   map[*File]struct{}{},
 		failed:  &failures{},
@@ -76,21 +79,31 @@ func (l *Ledger) PathError(op, name string, err error) error {
 	return &fs.PathError{Op: l.pkg + ": " + op, Path: name, Err: err}
 }
 
+// ErrNilContext is the cause of any operation that was given no context.
+var ErrNilContext = fmt.Errorf("nil context: %w", fs.ErrInvalid)
+
+func (l *Ledger) slots(write bool) chan struct{} {
+	if write {
+		return l.writes
+	}
+	return l.reads
+}
+
 // admit waits for room for one more request.
-func (l *Ledger) admit(ctx context.Context) error {
+func (l *Ledger) admit(ctx context.Context, write bool) error {
 	if ctx == nil {
-		return fmt.Errorf("nil context: %w", fs.ErrInvalid)
+		return ErrNilContext
 	}
 	if ctx.Err() != nil {
 		return Cancelled(ctx)
 	}
 	select {
-	case l.slots <- struct{}{}:
+	case l.slots(write) <- struct{}{}:
 		return nil
 	default:
 	}
 	select {
-	case l.slots <- struct{}{}:
+	case l.slots(write) <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return Cancelled(ctx)
@@ -115,7 +128,7 @@ func (l *Ledger) retire(r *Request) {
 		l.pending.Remove(r.entry)
 	}
 	if r.admitted {
-		<-l.slots
+		<-l.slots(r.Write)
 	}
 	if !r.blocking {
 		l.completed++
@@ -188,12 +201,13 @@ func (l *Ledger) Wait() (completed int, err error) {
 // Stats reads the handle's counters.
 func (l *Ledger) Stats() route.Stats {
 	s := l.Counters.Snapshot()
-	s.InFlight = int64(len(l.slots))
+	s.InFlight = int64(len(l.reads) + len(l.writes))
 	return s
 }
 
 // Close refuses new work, waits for what is pending, releases the open files and then calls release.
 func (l *Ledger) Close(release func() error) error {
+	l.Counters.FlushLog()
 	l.mu.Lock()
 	if l.closed {
 		l.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -74,6 +73,8 @@ type Request struct {
 	progress       atomic.Int64
 	done           chan struct{}
 
+	issued    atomic.Bool // some of it has gone to whoever moves the bytes
+	declined  bool        // as a whole, for misuse and not for a failure
 	collected atomic.Bool
 	admitted  bool
 	entry     *list.Element // these two under ledger.mu
@@ -95,14 +96,14 @@ func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
 	}
 	r.holds.Store(1)
 	r.collected.Store(spec.Blocking)
-	refusal := l.admit(ctx)
+	refusal := l.admit(ctx, r.Write)
 	r.admitted = refusal == nil
 
 	l.mu.Lock()
 	if next := spec.Successor; l.closed && next != nil {
 		l.mu.Unlock()
 		if r.admitted {
-			<-l.slots
+			<-l.slots(r.Write)
 		}
 		spec.Successor = nil
 		return next.Begin(ctx, spec)
@@ -114,6 +115,7 @@ func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
 	if refusal != nil && len(r.Extents) == 0 {
 		r.err = fmt.Errorf("%s: %s: %w", l.pkg, opName(r.Write), refusal)
 	}
+	l.begun++
 	for i := range r.Extents {
 		e := &r.Extents[i]
 		if refusal != nil {
@@ -123,7 +125,8 @@ func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
 		} else if !e.Stopped() {
 			r.Bytes += e.Len
 		}
-		if e.File != nil && (i == 0 || e.File != r.Extents[i-1].File) && !slices.Contains(r.files, e.File) {
+		if e.File != nil && e.File.ledger == l && e.File.lastRequest != l.begun {
+			e.File.lastRequest = l.begun
 			r.files = append(r.files, e.File)
 		}
 	}
@@ -174,6 +177,24 @@ type Piece struct {
 // Hold keeps the request from being done until a matching Release.
 func (r *Request) Hold() { r.holds.Add(1) }
 
+// Accepted reports whether the handle took the request. If not, all of it has failed. Only the caller of
+// Begin may ask, before it gives up its hold.
+func (r *Request) Accepted() bool { return r.entry != nil }
+
+// Issue notes that the request may from now on touch its files.
+func (r *Request) Issue() { r.issued.Store(true) }
+
+// Decline fails all of a request of which nothing has been issued.
+func (r *Request) Decline(err error) {
+	r.declined = errors.Is(err, fs.ErrInvalid)
+	for i := range r.Extents {
+		r.Extents[i].Refuse(err)
+	}
+	if len(r.Extents) == 0 && r.err == nil {
+		r.err = fmt.Errorf("%s: %s: %w", r.ledger.pkg, opName(r.Write), err)
+	}
+}
+
 // Record notes that the first n bytes of p moved, and why the rest did not.
 func (r *Request) Record(p Piece, n int64, err error) {
 	r.progress.Add(n)
@@ -209,7 +230,7 @@ func (r *Request) finish() {
 		case e.err == nil:
 			e.n = e.Len
 		case e.File != nil:
-			e.err = e.File.Failed(r.Write, e.FileOffset(e.n), e.err)
+			e.err = r.failure(e)
 		case r.copying:
 			e.err = fmt.Errorf("%s: copy: %w", r.ledger.pkg, e.err)
 		default:
@@ -231,6 +252,15 @@ func (r *Request) finish() {
 		r.ledger.Counters.Count(r.Write, r.n, failed, &r.tally)
 	}
 	r.ledger.retire(r)
+}
+
+// failure describes the error of e. Sync forgets a write that was called off before it began.
+func (r *Request) failure(e *Extent) error {
+	calledOff := r.declined || r.Context == nil || errors.Is(e.err, r.Context.Err())
+	if calledOff && !r.issued.Load() {
+		return e.File.describe(r.Write, e.FileOffset(e.n), e.err)
+	}
+	return e.File.Failed(r.Write, e.FileOffset(e.n), e.err)
 }
 
 // Done is closed when the request is done.

@@ -86,7 +86,7 @@ API cuMemcpyBatchAsync_v2(devptr *to, devptr *from, size_t *sizes, size_t count,
 		return misuse(&c, INVALID_VALUE, "the sources are not in stream order");
 	while (count-- > 0) {
 		region *source = find_region(from[count]);
-		if (source && source->kind == HOST)
+		if (!source || source->kind == HOST)
 			TRY(copy(&c, TO_DEVICE, to[count], (void *)from[count], sizes[count], stream));
 		else
 			TRY(copy(&c, TO_HOST, from[count], (void *)to[count], sizes[count], stream));

@@ -1,0 +1,45 @@
+//go:build linux
+
+package gds
+
+import (
+	"testing"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/testkit"
+)
+
+// holdWrites keeps the buffered writes of f waiting, as a slow disk would.
+func holdWrites(f *File) (release func()) {
+	held, released := make(chan struct{}), make(chan struct{})
+	go f.host.WriteViaGPU(func() {
+		close(held)
+		<-released
+	})
+	<-held
+	return func() { close(released) }
+}
+
+func TestReadsPassWritesThatHoldEveryWorker(t *testing.T) {
+	needGPU(t)
+	const block = 256 * kib
+	h := handle(t, Config{Mode: ModeStaged, StagingBytes: 2 * mib, IO: aio.Config{Parallelism: 2, MaxPending: 3, Cache: aio.CacheBuffered}})
+	data := testkit.Random(1, 3*block)
+	from, to := open(t, h, testkit.File(t, data)), open(t, h, testkit.File(t, nil))
+	src, dst := upload(t, h, data), upload(t, h, filler(len(data)))
+	release := holdWrites(to)
+	for off := 0; off < len(data); off += block {
+		to.StartWrite(t.Context(), slice(t, src, off, block), int64(off))
+	}
+	for h.Stats().PinnedBytes < mib { // until both workers have a write
+		yield()
+	}
+	moves(t, from.StartRead(t.Context(), dst, 0), len(data))
+	holds(t, dst, data)
+	if pinned := h.Stats().PinnedBytes; pinned != mib {
+		t.Errorf("%d bytes are pinned", pinned)
+	}
+	release()
+	check(t, to.Sync())
+	testkit.FileHolds(t, to.Name(), data)
+}
