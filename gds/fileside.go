@@ -1,6 +1,8 @@
 package gds
 
 import (
+	"time"
+
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/route"
@@ -13,7 +15,18 @@ type fileSide struct {
 
 	parts []part // of the move in progress
 	tally *route.Tally
+
+	// Go gives away the P of a goroutine that is in a system call. With every P busy, getting one back takes
+	// 10 ms, for each block. A worker that has met this keeps its P for cached reads, and so gets its fair share.
+	// It does not do so always, as then a load would keep the program's other goroutines waiting.
+	keepPUntil time.Time
+	keepP      bool
 }
+
+const (
+	slowMove = 3 * time.Millisecond // several times what a cached block takes
+	keepPFor = 100 * time.Millisecond
+)
 
 // A run is one file operation: it starts at byte at of the staging buffer, within parts[first].
 type run struct{ first, at int }
@@ -25,7 +38,8 @@ func (s *fileSide) init(cfg *aio.Config, engines *hostio.Engines) {
 
 // move sets the count and the error of each part.
 func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally) {
-	s.parts, s.tally = parts, t
+	began, direct := time.Now(), t.Bytes[route.Direct]
+	s.parts, s.tally, s.keepP = parts, t, began.Before(s.keepPUntil)
 	for i := range parts {
 		parts[i].n = parts[i].Len
 	}
@@ -38,8 +52,7 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 		buf := staging[p.at : parts[last].at+int(parts[last].Len)]
 		if first == 0 && last == len(parts)-1 && len(buf) <= s.cfg.BlockSize && s.cfg.Engine <= aio.EngineThreads {
 			// A queue would only hand a lone operation to someone else.
-			alone := p.transfer(write, buf)
-			alone.Urgent = s.lane.Urgent
+			alone := s.transfer(p, write, buf)
 			alone.Run()
 			s.finish(&alone, run{first, p.at})
 			break
@@ -49,17 +62,23 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 	}
 	s.lane.Drain()
 	s.parts, s.tally = nil, nil
+	if took := time.Since(began); took > slowMove && !write && t.Bytes[route.Direct] == direct {
+		s.keepPUntil = began.Add(took + keepPFor)
+	}
 }
 
 // transfer returns the file operation for buf, which begins with p.
-func (p *part) transfer(write bool, buf []byte) hostio.Transfer {
-	return hostio.Transfer{File: p.file.host, Write: write, Buf: buf, Off: p.off, Spacing: p.spacing, Shared: p.shared}
+func (s *fileSide) transfer(p *part, write bool, buf []byte) hostio.Transfer {
+	return hostio.Transfer{
+		File: p.file.host, Write: write, Buf: buf, Off: p.off,
+		Spacing: p.spacing, Shared: p.shared, Urgent: s.lane.Urgent, KeepP: s.keepP,
+	}
 }
 
 // start cuts buf, which begins with parts[first], into blocks.
 func (s *fileSide) start(write bool, first int, buf []byte) {
 	p := &s.parts[first]
-	t := p.transfer(write, buf)
+	t := s.transfer(p, write, buf)
 	if p.spacing.Strided() {
 		s.lane.Start(&t, run{first, p.at})
 		return

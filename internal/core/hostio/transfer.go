@@ -25,6 +25,8 @@ type Transfer struct {
 	Shared bool
 	// Urgent is set if a CUDA stream is held until the transfer ends.
 	Urgent bool
+	// KeepP has cached bytes read without offering the goroutine's P to others.
+	KeepP bool
 
 	N     int // bytes moved, from the start of Buf
 	Err   error
@@ -248,6 +250,12 @@ func (t *Transfer) runStep() {
 	if t.step.mapped {
 		t.runMapped()
 		return
+	}
+	if t.KeepP && !t.Write && !t.step.direct {
+		if n := t.File.Cache.ReadCached(t.step.op.Buf, t.step.op.Off); n > 0 {
+			t.settle(n, nil, route.Threads)
+			return
+		}
 	}
 	n, err := engine.Do(t.step.op)
 	t.settle(n, err, route.Threads)

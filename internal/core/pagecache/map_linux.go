@@ -165,6 +165,18 @@ func (m *Map) readNoWait(p []byte, off int64) (int, unix.Errno) {
 	return int(n), errno
 }
 
+// maxUnannouncedBytes takes less than a millisecond to copy, which a garbage collection may have to wait for.
+const maxUnannouncedBytes = 2 << 20
+
+// ReadCached reads some of the start of p, if it is cached. Unlike in other system calls, the goroutine keeps its P.
+func (m *Map) ReadCached(p []byte, off int64) int {
+	n, errno := m.readNoWait(p[:min(len(p), maxUnannouncedBytes)], off)
+	if errno != 0 {
+		return 0
+	}
+	return n
+}
+
 // hotHits is the number of hits in a row after which small reads stop asking first.
 const hotHits = 32
 

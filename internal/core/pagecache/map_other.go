@@ -14,6 +14,9 @@ func (*Map) Sampled() bool { return false }
 // Hot is never true here.
 func (*Map) Hot(int) bool { return false }
 
+// ReadCached reads nothing here.
+func (*Map) ReadCached([]byte, int64) int { return 0 }
+
 // ReadHot reads nothing here.
 func (*Map) ReadHot([]byte, int64) int { return 0 }
 
