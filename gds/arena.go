@@ -9,7 +9,7 @@ import (
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
-// maxLeases bounds the chunks that wait on streams, each of which holds a thread.
+// maxLeases bounds the transfers that wait on streams, each of which holds a thread.
 const maxLeases = 128
 
 // An arena lends out parts of one pinned block, first come, first served.
@@ -41,7 +41,7 @@ func (a *arena) reserve(ctx context.Context, n int) (lease, error) {
 		return lease{}, track.Cancelled(ctx)
 	}
 	for {
-		if l, ok := a.tryReserve((n + hostmem.MaxAlign - 1) &^ (hostmem.MaxAlign - 1)); ok {
+		if l, ok := a.tryReserve(n); ok {
 			return l, nil
 		}
 		select {
@@ -52,7 +52,19 @@ func (a *arena) reserve(ctx context.Context, n int) (lease, error) {
 	}
 }
 
+// reserveNow is reserve, unless that would wait.
+func (a *arena) reserveNow(n int) (lease, bool) {
+	select {
+	case a.first <- struct{}{}:
+		defer func() { <-a.first }()
+		return a.tryReserve(n)
+	default:
+		return lease{}, false
+	}
+}
+
 func (a *arena) tryReserve(n int) (lease, bool) {
+	n = (n + hostmem.MaxAlign - 1) &^ (hostmem.MaxAlign - 1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	l, i := lease{n: n}, 0

@@ -23,10 +23,11 @@ import (
 // with zeros if it was staged.
 //
 // Start blocks only for back-pressure: at MaxPending requests, and while the handle's streams have half
-// of StagingBytes queued. For a larger transfer it therefore returns when the last of it is queued,
-// which is after the stream has reached the first.
+// of StagingBytes queued. A transfer that is larger than that, or that gives cuFile more than 128 ranges,
+// cannot be queued ahead. Its Start waits for the stream to get there, and returns when it has ended.
 //
-// A transfer cannot be captured in a CUDA graph.
+// A transfer cannot be captured in a CUDA graph. While the stream is capturing, transfers, Sync and Ready
+// fail with [fs.ErrInvalid] and leave the capture unharmed.
 type Stream struct {
 	sealedGuard
 	h     *Handle
@@ -87,33 +88,51 @@ func (s *Stream) Device() DeviceInfo { return s.h.Device() }
 
 // StartRead queues the filling of dst from offset off of f, which is a file of the stream's handle.
 func (s *Stream) StartRead(ctx context.Context, f *File, dst *Buffer, off int64) *Request {
-	return s.start(ctx, false, Range{f, dst, off})
+	return s.start(ctx, false, asRows(Range{f, dst, off}))
 }
 
 // StartWrite queues the writing of src at offset off of f.
 func (s *Stream) StartWrite(ctx context.Context, f *File, src *Buffer, off int64) *Request {
-	return s.start(ctx, true, Range{f, src, off})
+	return s.start(ctx, true, asRows(Range{f, src, off}))
 }
 
-func (s *Stream) start(ctx context.Context, write bool, r Range) *Request {
+// StartReadRanges is [Handle.StartReadRanges] as one transfer on the stream. Its ranges have no order
+// among themselves.
+func (s *Stream) StartReadRanges(ctx context.Context, ranges []Range) *Request {
+	return s.start(ctx, false, asRows(ranges...))
+}
+
+// StartWriteRanges is [Stream.StartReadRanges] for writes, which must not overlap.
+func (s *Stream) StartWriteRanges(ctx context.Context, ranges []Range) *Request {
+	return s.start(ctx, true, asRows(ranges...))
+}
+
+func (s *Stream) start(ctx context.Context, write bool, ranges []RowRange) *Request {
 	// The per-thread default stream is another stream on each thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	req := s.h.begin(ctx, track.Spec{Write: write}, asRows(r))
-	defer req.Release(nil)
-	if req.Extents[0].Stopped() {
-		return &Request{req}
-	}
-	whole := part{Piece: track.Piece{Len: r.Buf.Len()}, file: r.File, buf: r.Buf, off: r.Off}
-	select {
-	case s.queueing <- struct{}{}:
-		req.Record(whole.Piece, 0, s.hold(func() error { s.queue(req, whole); return nil }))
-		<-s.queueing
-	case <-ctx.Done():
-		req.Record(whole.Piece, 0, track.Cancelled(ctx))
+	req := s.h.begin(ctx, track.Spec{Write: write}, ranges)
+	if err := s.queueAlone(req, ranges); err != nil {
+		req.Decline(err)
+		req.Release(nil)
 	}
 	return &Request{req}
+}
+
+// queueAlone is queue, with no other request of the stream in between.
+func (s *Stream) queueAlone(req *track.Request, ranges []RowRange) error {
+	if !req.Accepted() {
+		req.Release(nil)
+		return nil
+	}
+	select {
+	case s.queueing <- struct{}{}:
+		defer func() { <-s.queueing }()
+	case <-req.Context.Done():
+		return track.Cancelled(req.Context)
+	}
+	return s.hold(func() error { return s.queue(req, ranges) })
 }
 
 // hold runs op unless the stream is closed.

@@ -1,10 +1,6 @@
 package gds
 
 import (
-	"cmp"
-	"errors"
-	"slices"
-
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/core/route"
@@ -14,34 +10,88 @@ import (
 // maxStreamCallBytes keeps one of cuFile's stream calls below what a single read or write can move.
 const maxStreamCallBytes = 1 << 30
 
-// queue puts all of a request on the stream, in the order of its bytes, or records why it could not.
-func (s *Stream) queue(req *track.Request, whole part) {
-	if whole.Len == 0 {
-		return
-	}
+// queue puts a request on the stream, and takes over its first hold. An error means that it did neither.
+func (s *Stream) queue(req *track.Request, ranges []RowRange) error {
 	if err := s.h.device.CheckNotCapturing(s.raw); err != nil {
-		req.Record(whole.Piece, 0, err)
-		return
+		return err
 	}
 	var t route.Tally
-	req.Hold()
-	defer func() { req.Release(&t) }()
-	staged, direct := divide(whole, req.Write, nil, nil, &t)
-	parts := slices.Concat(staged, direct)
-	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Pos, b.Pos) })
-	for _, p := range parts {
-		if len(direct) > 0 && p.Pos == direct[0].Pos {
-			done, err := s.queueCuFile(req, p)
-			if p = p.sub(done, p.Len-done); p.Len == 0 {
-				continue
-			}
-			if err == nil || req.Context.Err() != nil || !p.file.registration.retryStaged(s.h.cfg.Mode, err, &t) {
-				req.Record(p.Piece, 0, err)
-				return
-			}
+	var staged, direct []part
+	for i, r := range ranges {
+		if e := &req.Extents[i]; !e.Stopped() && e.Len > 0 {
+			whole := part{Piece: track.Piece{Index: i, Len: e.Len}, file: r.File, buf: r.Buf, off: e.Off}
+			staged, direct = divide(whole, req.Write, staged, direct, &t)
 		}
-		s.queueStaged(req, p)
 	}
+	layout, rest := s.h.layOutStream(staged)
+	if len(rest) > 0 || len(direct) > maxLeases {
+		return s.runPlain(req, ranges)
+	}
+	if !req.Write && len(direct) == 0 && len(staged) > 0 {
+		if l, ok := s.h.streams.arena.reserveNow(layout.size); ok {
+			s.queueStaged(req, layout, l)
+			req.Release(&t)
+			return nil
+		}
+		// The staging is full of other streams' work, which may be slow writes.
+		if idle, _ := s.h.device.QueryStream(s.raw); idle {
+			return s.runPlain(req, ranges)
+		}
+	}
+	if refused := s.queueDirect(req, direct, &t); len(refused) > 0 {
+		layout, rest = s.h.layOutStream(append(staged, refused...))
+	}
+	for ; len(layout.parts) > 0; layout, rest = s.h.layOutStream(rest) {
+		if l, err := s.h.streams.arena.reserve(req.Context, layout.size); err != nil {
+			record(req, layout.parts, err, nil)
+		} else {
+			s.queueStaged(req, layout, l)
+		}
+	}
+	req.Release(&t)
+	return nil
+}
+
+// runPlain is queue for a request whose Start has to block anyway. That alone keeps later work off the
+// stream, so the request needs no gates between its copies, and runs as fast as any other.
+func (s *Stream) runPlain(req *track.Request, ranges []RowRange) error {
+	gate, err := cuda.NewGate(false)
+	if err != nil {
+		return err
+	}
+	defer gate.Free()
+	if err := s.h.device.QueueGate(s.raw, gate); err != nil {
+		return err
+	}
+	reached := make(chan error, 1)
+	s.pending.Go(func() { reached <- gate.Reached() })
+	select {
+	case err = <-reached:
+	case <-req.Context.Done():
+		err = track.Cancelled(req.Context)
+	}
+	if err != nil {
+		return err
+	}
+	s.h.queue.Push(req, ranges)
+	<-req.Done()
+	return nil
+}
+
+// queueDirect gives cuFile its parts, and returns what has to be staged after all.
+func (s *Stream) queueDirect(req *track.Request, parts []part, t *route.Tally) (refused []part) {
+	for _, p := range parts {
+		done, err := s.queueCuFile(req, p)
+		if p = p.sub(done, p.Len-done); p.Len == 0 {
+			continue
+		}
+		if req.Context.Err() == nil && p.file.registration.retryStaged(s.h.cfg.Mode, err, t) {
+			refused = append(refused, p)
+		} else {
+			req.Record(p.Piece, 0, err)
+		}
+	}
+	return refused
 }
 
 // serve runs f, which waits for the stream, with the request and the stream held open.
@@ -58,7 +108,7 @@ func (s *Stream) serve(req *track.Request, f func(t *route.Tally)) {
 func (s *Stream) await(gate *cuda.Gate) error {
 	defer gate.Free()
 	err := gate.Reached()
-	if err != nil && !errors.Is(err, cuda.ErrAbandoned) {
+	if err != nil {
 		s.h.device.Quiesce(s.raw) // the gate may not be on the stream, but the work before it is
 	}
 	return err
@@ -66,7 +116,7 @@ func (s *Stream) await(gate *cuda.Gate) error {
 
 // queueCuFile queues p through cuFile's stream calls, and returns how much of it it queued.
 func (s *Stream) queueCuFile(req *track.Request, p part) (done int64, err error) {
-	for done < p.Len && err == nil && !req.Extents[0].Stopped() {
+	for done < p.Len && err == nil && !req.Extents[p.Index].Stopped() {
 		call := p.sub(done, min(p.Len-done, maxStreamCallBytes))
 		if err = s.queueCuFileCall(req, call); err == nil {
 			done += call.Len
@@ -88,6 +138,7 @@ func (s *Stream) queueCuFileCall(req *track.Request, p part) error {
 	}
 	var op cufile.AsyncOp
 	job := p.job(req.Write)
+	req.Issue()
 	err = s.h.device.Run(func() (err error) {
 		// Registering only saves time. It fails for a stream that its owner has registered, for one.
 		s.cuFile = s.cuFile || lib.RegisterStream(s.forCuFile(), 0) == nil

@@ -10,13 +10,7 @@ import (
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/route"
-)
-
-const (
-	// Each chunk costs its stream two callbacks, which take as long as a copy of 4 MiB. Several workers
-	// share its file side.
-	maxStreamChunkBytes = 16 << 20
-	minStreamChunks     = 4
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A streamSide is what a handle's streams share: staging memory, and workers for the files.
@@ -28,19 +22,18 @@ type streamSide struct {
 	open    map[*Stream]struct{}
 	closing sync.WaitGroup // counts the streams that are not yet released
 
-	memory     *gpu.Pinned // nil until the first stream
-	arena      *arena
-	chunkBytes int64
-	engines    *hostio.Engines
-	jobs       chan *fileJob
-	workers    sync.WaitGroup
-	errs       []error
+	memory        *gpu.Pinned // nil until the first stream
+	arena         *arena
+	engines       *hostio.Engines
+	reads, writes chan *fileJob
+	workers       sync.WaitGroup
+	errs          []error
 }
 
-// A fileJob moves one part between its file and staging.
+// A fileJob moves one block between its files and staging.
 type fileJob struct {
-	write   bool
-	parts   [1]part
+	req     *track.Request
+	parts   []part
 	staging []byte
 	tally   route.Tally
 	done    *sync.WaitGroup
@@ -68,22 +61,59 @@ func (s *streamSide) start(h *Handle) (err error) {
 	if s.memory, err = h.device.Pin(size, &h.ledger.Counters.Pinned); err != nil {
 		return errors.Join(err, s.engines.Close())
 	}
-	s.open, s.arena, s.jobs = map[*Stream]struct{}{}, newArena(size), make(chan *fileJob, maxLeases)
-	s.chunkBytes = int64(max(min(maxStreamChunkBytes, size/minStreamChunks)&^(hostmem.MaxAlign-1), hostmem.MaxAlign))
-	s.errs = make([]error, h.cfg.IO.Parallelism)
-	for i := range s.errs {
-		s.workers.Go(func() {
-			var files fileSide
-			files.init(&h.cfg.IO, s.engines)
-			files.lane.Urgent = true
-			for job := range s.jobs {
-				files.move(job.write, job.parts[:], job.staging, &job.tally)
-				job.done.Done()
-			}
-			s.errs[i] = files.lane.Close()
-		})
+	s.open, s.arena = map[*Stream]struct{}{}, newArena(size)
+	s.reads, s.writes = make(chan *fileJob, maxLeases), make(chan *fileJob, maxLeases)
+	workers := h.cfg.IO.Parallelism
+	s.errs = make([]error, workers+1)
+	for i := range workers {
+		s.workers.Go(func() { s.errs[i] = s.work(h, s.writes) })
+	}
+	// One more takes only reads, as all the others can be waiting for the disk to take writes.
+	if s.engines.AddStandby() {
+		s.workers.Go(func() { s.errs[workers] = s.work(h, nil) })
 	}
 	return nil
+}
+
+func (s *streamSide) submit(job *fileJob) {
+	if job.req.Write {
+		s.writes <- job
+	} else {
+		s.reads <- job
+	}
+}
+
+// work runs jobs until reads is closed.
+func (s *streamSide) work(h *Handle, writes <-chan *fileJob) error {
+	var files fileSide
+	files.init(&h.cfg.IO, s.engines)
+	files.lane.Urgent = true
+	for {
+		var job *fileJob
+		select {
+		case job = <-s.reads:
+		case job = <-writes:
+		}
+		if job == nil {
+			return files.lane.Close()
+		}
+		job.run(&files)
+	}
+}
+
+func (j *fileJob) run(files *fileSide) {
+	defer j.done.Done()
+	if j.req.Context.Err() != nil {
+		for i := range j.parts {
+			j.parts[i].n, j.parts[i].err = 0, track.Cancelled(j.req.Context)
+		}
+		return
+	}
+	j.req.Issue()
+	for _, p := range j.parts {
+		hostio.ReserveFor(p.file.host, j.req, p.Piece)
+	}
+	files.move(j.req.Write, j.parts, j.staging, &j.tally)
 }
 
 // remove reports whether the stream was still there. If so, the caller releases it.
@@ -109,7 +139,7 @@ func (s *streamSide) close() (err error) {
 		}
 	}
 	s.closing.Wait()
-	close(s.jobs)
+	close(s.reads)
 	s.workers.Wait()
 	return errors.Join(err, errors.Join(s.errs...), s.engines.Close(), s.memory.Free())
 }

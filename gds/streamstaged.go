@@ -5,164 +5,172 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/core/hostio"
-	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A staged transfer puts its copies on the caller's own stream, between gates:
 //
-//	read:  for each chunk: hold until the chunk is read; copy; signal that the staging is free
-//	write: for each chunk: copy; signal that the chunk can be written. Then hold until all are written
+//	read:  for each chunk: hold until the chunk is read; copy. Then signal that the staging is free
+//	write: for each chunk: copy; signal that it can be written. The last signal holds until all are written
 //
 // Copies on a second stream would deadlock wherever the two share a hardware queue. Three rules keep a
-// held gate from waiting for ever: its chunk has its staging before the gate is queued; the goroutine
-// that opens it is running by then; and that goroutine makes no CUDA call until it has opened it.
+// held gate from waiting for ever: the transfer has its staging before any gate is queued; the goroutine
+// that opens them is running by then; and that goroutine makes no CUDA call until it has opened them all.
 
-// A chunk is one copy of a staged transfer.
-type chunk struct {
-	part
-	staging []byte
-	lease   lease
-	copied  *cuda.Gate
-	queued  chan error // the outcome of queueing the copy
-}
-
-// A stagedRun is the chunks of one part.
+// A stagedRun is the chunks that share one lease of staging.
 type stagedRun struct {
-	*Stream
+	stream  *Stream
 	req     *track.Request
-	reached chan struct{} // closed when the stream has come to the first chunk of a read
-	writes  sync.WaitGroup
+	layout  streamLayout
+	lease   lease
+	staging []byte
+	chunks  []chunk
+	end     *cuda.Gate // the last on the stream
+	queued  chan error // the outcome of queueing it all
 }
 
-func (s *Stream) queueStaged(req *track.Request, p part) {
-	run := &stagedRun{Stream: s, req: req, reached: make(chan struct{})}
-	var end *cuda.Gate
-	if req.Write {
-		var err error
-		if end, err = cuda.NewGate(true); err != nil {
-			req.Record(p.Piece, 0, err)
-			return
-		}
-	}
-	for done := int64(0); done < p.Len && !req.Extents[0].Stopped(); {
-		// Chunks after the first start at aligned offsets.
-		skew := (p.off + done) & (p.file.host.Align - 1)
-		next := p.sub(done, min(p.Len-done, s.h.streams.chunkBytes-skew))
-		next.at = int(skew)
-		req.Record(next.Piece, 0, run.queueChunk(next, done == 0))
-		done += next.Len
-	}
-	if req.Write {
-		queued := make(chan struct{})
-		s.serve(req, func(*route.Tally) {
-			run.writes.Wait()
-			end.Open()
-			<-queued
-			end.Free()
-		})
-		// Without the gate, later work on the stream is not ordered after the write.
-		req.Record(p.Piece, 0, s.h.device.QueueGate(s.raw, end))
-		close(queued)
-	}
+// A chunk is the copies next to one gate.
+type chunk struct {
+	parts  []part
+	copies []cuda.Copy
+	gate   *cuda.Gate
+	jobs   []fileJob
+	moved  sync.WaitGroup // counts the jobs that are running
 }
 
-// queueChunk returns an error only if nothing of the chunk is on the stream.
-func (r *stagedRun) queueChunk(p part, first bool) (err error) {
-	side, device := &r.h.streams, r.h.device
-	c := &chunk{part: p, queued: make(chan error, 1)}
-	if c.lease, err = side.arena.reserve(r.req.Context, p.at+int(p.Len)); err != nil {
-		return err
-	}
-	c.staging = side.memory.Bytes[c.lease.start:][:c.lease.n]
-	var filled *cuda.Gate
-	if c.copied, err = cuda.NewGate(false); err == nil && !r.req.Write {
-		if filled, err = cuda.NewGate(true); err != nil {
-			c.copied.Free()
-		}
-	}
-	if err != nil {
-		side.arena.release(c.lease)
-		return err
-	}
-
-	dir := cuda.ToDevice
-	if r.req.Write {
-		dir = cuda.ToHost
-		r.writes.Add(1)
-		r.serve(r.req, func(t *route.Tally) { r.write(c, t) })
-	} else {
-		r.serve(r.req, func(t *route.Tally) { r.read(c, filled, first, t) })
-		err = device.QueueGate(r.raw, filled)
-	}
-	if err == nil {
-		one := cuda.Copy{Device: p.device(), Host: hostmem.Address(c.staging) + uintptr(p.at), Len: p.Len}
-		err = device.Enqueue(dir, []cuda.Copy{one}, r.raw, 0)
-	}
-	if err == nil {
-		_ = device.QueueGate(r.raw, c.copied) // await reports a failure
-	} else {
-		c.copied.Abandon()
-	}
-	c.queued <- err
-	return nil
-}
-
-// transfer runs the chunk's file side, unless the request has been cancelled.
-func (r *stagedRun) transfer(c *chunk, t *route.Tally) {
-	if r.req.Context.Err() != nil {
-		c.err = track.Cancelled(r.req.Context)
+// queueStaged takes over the lease. It records any failure.
+func (s *Stream) queueStaged(req *track.Request, layout streamLayout, l lease) {
+	r := &stagedRun{stream: s, req: req, layout: layout, lease: l, queued: make(chan error, 1)}
+	r.staging = s.h.streams.memory.Bytes[l.start:][:l.n]
+	if err := r.prepare(); err != nil {
+		r.finish(err, nil)
 		return
 	}
-	var done sync.WaitGroup
-	step, end := r.h.slotBytes, c.at+int(c.Len)
-	jobs := make([]fileJob, (end+step-1)/step)
-	for i := range jobs {
-		at := max(i*step, c.at)
-		p := c.sub(int64(at-c.at), int64(min((i+1)*step, end)-at))
-		p.at = at
-		jobs[i] = fileJob{write: r.req.Write, parts: [1]part{p}, staging: c.staging, done: &done}
-		done.Add(1)
-		r.h.streams.jobs <- &jobs[i]
+	if req.Write {
+		s.serve(req, r.write)
+	} else {
+		s.serve(req, r.read)
 	}
-	done.Wait()
-	for i := range jobs {
-		if t.Add(&jobs[i].tally); c.err == nil {
-			c.n, c.err = c.n+jobs[i].parts[0].n, jobs[i].parts[0].err
+	err := r.queue()
+	if err != nil {
+		r.eachGate((*cuda.Gate).Abandon)
+	}
+	r.queued <- err
+}
+
+func (r *stagedRun) prepare() (err error) {
+	groups := groupBy(r.layout.parts, r.layout.chunkBytes)
+	r.chunks = make([]chunk, len(groups))
+	for i, parts := range groups {
+		c := &r.chunks[i]
+		c.parts, c.copies = parts, appendCopies(nil, parts, r.staging)
+		hold := !r.req.Write || i == len(groups)-1
+		if c.gate, err = cuda.NewGate(hold); err != nil {
+			return err
+		}
+		r.end = c.gate
+	}
+	if !r.req.Write {
+		r.end, err = cuda.NewGate(false)
+	}
+	return err
+}
+
+func (r *stagedRun) eachGate(f func(*cuda.Gate)) {
+	for i := range r.chunks {
+		if gate := r.chunks[i].gate; gate != nil {
+			f(gate)
 		}
 	}
-}
-
-func (r *stagedRun) read(c *chunk, filled *cuda.Gate, first bool, t *route.Tally) {
-	// Not before the stream is here: work before it may be writing the file.
-	if first {
-		_ = filled.Reached() // a failure comes again below
-		close(r.reached)
+	if r.end != nil {
+		f(r.end)
 	}
-	<-r.reached
-	r.transfer(c, t)
-	// The copy is queued whole, and must not bring along what the staging held before.
-	clear(c.staging[c.at+int(c.n) : c.at+int(c.Len)])
-	filled.Open()
-
-	err := <-c.queued
-	filled.Free()
-	r.finish(c, cmp.Or(err, r.await(c.copied)), t)
 }
 
-func (r *stagedRun) write(c *chunk, t *route.Tally) {
-	err := cmp.Or(<-c.queued, c.copied.Reached())
-	if err == nil {
-		hostio.ReserveFor(c.file.host, r.req, c.Piece)
-		r.transfer(c, t)
+func (r *stagedRun) queue() error {
+	device, raw := r.stream.h.device, r.stream.raw
+	for i := range r.chunks {
+		c := &r.chunks[i]
+		if r.req.Write {
+			if err := device.Enqueue(cuda.ToHost, c.copies, raw, 0); err != nil {
+				return err
+			}
+		}
+		if err := device.QueueGate(raw, c.gate); err != nil {
+			return err
+		}
+		if !r.req.Write {
+			if err := device.Enqueue(cuda.ToDevice, c.copies, raw, 0); err != nil {
+				return err
+			}
+		}
 	}
-	r.writes.Done() // before await, which after a failure waits for the stream, and so for the last gate
-	r.finish(c, cmp.Or(err, r.await(c.copied)), t)
+	if r.req.Write {
+		return nil
+	}
+	return device.QueueGate(raw, r.end)
 }
 
-func (r *stagedRun) finish(c *chunk, err error, t *route.Tally) {
-	record(r.req, []part{c.part}, err, t)
-	r.h.streams.arena.release(c.lease)
+// start gives the chunk's blocks to the file workers.
+func (r *stagedRun) start(c *chunk) {
+	blocks := groupBy(c.parts, r.layout.blockBytes)
+	c.jobs = make([]fileJob, len(blocks))
+	c.moved.Add(len(blocks))
+	for i, parts := range blocks {
+		c.jobs[i] = fileJob{req: r.req, parts: parts, staging: r.staging, done: &c.moved}
+		r.stream.h.streams.submit(&c.jobs[i])
+	}
+}
+
+func (r *stagedRun) read(t *route.Tally) {
+	// Not before the stream is here: work before it may be writing the file. A failure comes again at the end.
+	_ = r.chunks[0].gate.Reached()
+	for i := range r.chunks {
+		r.start(&r.chunks[i])
+	}
+	for i := range r.chunks {
+		c := &r.chunks[i]
+		c.moved.Wait()
+		// The copies are queued whole, and must not bring along what the staging held before.
+		for _, p := range c.parts {
+			clear(r.staging[p.at+int(p.n) : p.at+int(p.Len)])
+		}
+		c.gate.Open()
+	}
+	r.finish(r.awaitEnd(nil), t)
+}
+
+func (r *stagedRun) write(t *route.Tally) {
+	var err error
+	for i := 0; i < len(r.chunks) && err == nil; i++ {
+		if err = r.chunks[i].gate.Reached(); err == nil {
+			r.start(&r.chunks[i])
+		}
+	}
+	for i := range r.chunks {
+		r.chunks[i].moved.Wait()
+	}
+	r.end.Open()
+	r.finish(r.awaitEnd(err), t)
+}
+
+// awaitEnd returns the first failure, when nothing on the stream can touch the staging or the buffers.
+func (r *stagedRun) awaitEnd(earlier error) error {
+	err := cmp.Or(<-r.queued, earlier, r.end.Reached())
+	if err != nil {
+		r.stream.h.device.Quiesce(r.stream.raw) // the last gate may not be on the stream, but copies are
+	}
+	return err
+}
+
+func (r *stagedRun) finish(err error, t *route.Tally) {
+	r.eachGate((*cuda.Gate).Free)
+	for i := range r.chunks {
+		for j := range r.chunks[i].jobs {
+			t.Add(&r.chunks[i].jobs[j].tally)
+		}
+	}
+	record(r.req, r.layout.parts, err, t)
+	r.stream.h.streams.arena.release(r.lease)
 }
