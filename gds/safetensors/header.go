@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	lengthBytes    = 8
-	maxHeaderBytes = 100_000_000
-	maxDimensions  = 1024
-	metadataKey    = "__metadata__"
+	lengthBytes       = 8
+	maxHeaderBytes    = 100_000_000
+	maxDimensions     = 1024
+	typicalEntryBytes = 100
+	metadataKey       = "__metadata__"
 )
 
 // An Entry is a tensor as it lies on disk.
@@ -56,7 +57,10 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 		return h, truncatedError{size, dataStart}
 	}
 	s := newScanner(io.NewSectionReader(file, lengthBytes, int64(length)))
-	seen := map[string]bool{}
+	// Growing these would take a third of the time. The bound is for a header that is mostly something else.
+	likely := int(min(length/typicalEntryBytes, 1<<16))
+	seen := make(map[string]bool, likely)
+	h.entries = make([]Entry, 0, likely)
 	s.object(func(name string) {
 		switch {
 		case seen[name]:

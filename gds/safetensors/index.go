@@ -14,7 +14,8 @@ type weightMap map[string]string
 
 func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	s := newScanner(io.NewSectionReader(file, 0, min(size, maxHeaderBytes)))
-	start, _ := s.in.Peek(64) // a failure comes again below
+	s.fill() // a failure is reported below
+	start := s.rest()[:min(s.filled, 64)]
 	if other := otherFormat(start); other != nil {
 		return nil, other
 	}
@@ -22,7 +23,7 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 		return nil, malformed("the index is %d bytes, and the limit is %d", size, maxHeaderBytes)
 	}
 	if bom := "\xef\xbb\xbf"; bytes.HasPrefix(start, []byte(bom)) {
-		_, _ = s.in.Discard(len(bom)) // it is in the buffer
+		s.at += len(bom)
 	} else if bytes.IndexByte(start, 0) >= 0 {
 		return nil, malformed("the index is not UTF-8 text. If it is UTF-16, save it again as UTF-8")
 	}
@@ -44,22 +45,33 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
 	}
+	checked := map[string]bool{}
 	for name, shard := range listed {
+		if checked[shard] {
+			continue
+		}
 		// A symbolic link may lead anywhere, as those of the Hugging Face cache do. A name may not.
 		if !filepath.IsLocal(shard) || slices.Contains(strings.Split(filepath.ToSlash(shard), "/"), "..") {
 			s.fail("the index puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
 		}
 		listed[name] = filepath.Clean(shard)
+		checked[listed[name]] = s.err == nil
 	}
 	return listed, s.err
 }
 
-func (w weightMap) shards() []string { return slices.Compact(slices.Sorted(maps.Values(w))) }
+func (w weightMap) shards() []string {
+	distinct := map[string]bool{}
+	for _, shard := range w {
+		distinct[shard] = true
+	}
+	return slices.Sorted(maps.Keys(distinct))
+}
 
 // verify checks that the shards, in the order of w.shards, hold exactly what the index says.
 func (w weightMap) verify(shards []*shard) error {
 	const disagree = "the index disagrees with its shards, as when they come from different saves: "
-	found := make(map[string]bool, len(w))
+	found := 0
 	for i, base := range w.shards() {
 		for _, e := range shards[i].entries {
 			switch listed, ok := w[e.Name]; {
@@ -68,12 +80,16 @@ func (w weightMap) verify(shards []*shard) error {
 			case listed != base:
 				return malformed(disagree+"%q has tensor %q, which the index puts in %q", base, clip(e.Name), listed)
 			}
-			found[e.Name] = true
+			found++
 		}
 	}
-	if len(found) == len(w) {
+	if found == len(w) {
 		return nil
 	}
-	missing := slices.Min(slices.DeleteFunc(slices.Collect(maps.Keys(w)), func(name string) bool { return found[name] }))
+	left := maps.Clone(w)
+	for _, e := range source(shards).entries() {
+		delete(left, e.Name)
+	}
+	missing := slices.Min(slices.Collect(maps.Keys(left)))
 	return malformed(disagree+"it puts tensor %q in %q, which does not have it", clip(missing), w[missing])
 }

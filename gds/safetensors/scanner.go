@@ -1,7 +1,7 @@
 package safetensors
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,14 +19,16 @@ const maxDepth = 128
 //
 // The first error sticks, and makes every later call return at once.
 type scanner struct {
-	in    *bufio.Reader
-	token []byte
-	depth int
-	ended bool // a read has met the end of the input
-	err   error
+	in         io.Reader
+	buffer     []byte
+	at, filled int // the input that is left in the buffer
+	token      []byte
+	depth      int
+	ended      bool // a read has met the end of the input
+	err        error
 }
 
-func newScanner(r io.Reader) *scanner { return &scanner{in: bufio.NewReaderSize(r, 64<<10)} }
+func newScanner(r io.Reader) *scanner { return &scanner{in: r, buffer: make([]byte, 64<<10)} }
 
 func (s *scanner) fail(format string, args ...any) {
 	if s.err == nil {
@@ -34,34 +36,42 @@ func (s *scanner) fail(format string, args ...any) {
 	}
 }
 
-// peek returns the next byte that is not white space. It reports false at the end, or after an error.
-func (s *scanner) peek() (byte, bool) {
-	for s.err == nil {
-		c, err := s.in.ReadByte()
-		if err != nil {
-			s.noteRead(err)
-			break
-		}
-		if c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			_ = s.in.UnreadByte() // it cannot fail after a read
-			return c, true
+// fill reports whether there is input in the buffer, after reading more if need be.
+func (s *scanner) fill() bool {
+	if s.at == s.filled && s.err == nil {
+		n, err := io.ReadAtLeast(s.in, s.buffer, 1)
+		s.at, s.filled = 0, n
+		if errors.Is(err, io.EOF) {
+			s.ended = true
+		} else {
+			s.err = err
 		}
 	}
-	return 0, false
+	return s.err == nil && s.at < s.filled
 }
 
-func (s *scanner) noteRead(err error) {
-	if errors.Is(err, io.EOF) {
-		s.ended = true
-	} else if s.err == nil {
-		s.err = err
+func (s *scanner) rest() []byte { return s.buffer[s.at:s.filled] }
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+
+// peek returns the next byte that is not white space. It reports false at the end, or after an error.
+func (s *scanner) peek() (byte, bool) {
+	for s.fill() {
+		for i, c := range s.rest() {
+			if !isSpace(c) {
+				s.at += i
+				return c, true
+			}
+		}
+		s.at = s.filled
 	}
+	return 0, false
 }
 
 func (s *scanner) accept(want byte) bool {
 	c, ok := s.peek()
 	if ok && c == want {
-		_, _ = s.in.Discard(1) // it is in the buffer
+		s.at++
 	}
 	return ok && c == want
 }
@@ -111,15 +121,18 @@ func (s *scanner) sequence(open, shut byte, item func()) {
 
 func (s *scanner) text() string {
 	s.expect('"')
+	if text, ok := s.plainText(); ok {
+		return text
+	}
 	s.token = append(s.token[:0], '"')
 	escapes := false
 	for escaped := false; s.err == nil; {
-		c, err := s.in.ReadByte()
-		if err != nil || c < ' ' {
-			s.noteRead(err)
+		if !s.fill() || s.buffer[s.at] < ' ' {
 			s.fail("a string in the JSON is not closed, or has a control character")
 			return ""
 		}
+		c := s.buffer[s.at]
+		s.at++
 		if s.token = append(s.token, c); c == '"' && !escaped {
 			break
 		}
@@ -136,6 +149,23 @@ func (s *scanner) text() string {
 		return string(s.token[1 : len(s.token)-1])
 	}
 	return ""
+}
+
+// plainText takes the rest of a string that is all in the buffer, in ASCII and without escapes, as nearly
+// all are.
+func (s *scanner) plainText() (text string, ok bool) {
+	end := bytes.IndexByte(s.rest(), '"')
+	if end < 0 || s.err != nil {
+		return "", false
+	}
+	raw := s.rest()[:end]
+	for _, c := range raw {
+		if c < ' ' || c >= utf8.RuneSelf || c == '\\' {
+			return "", false
+		}
+	}
+	s.at += end + 1
+	return string(raw), true
 }
 
 func (s *scanner) unescape() (text string) {
@@ -169,17 +199,14 @@ func hasHalfPair(quoted []byte) bool {
 // word returns a number, true, false or null, unchecked.
 func (s *scanner) word() []byte {
 	s.token = s.token[:0]
-	for _, more := s.peek(); more && len(s.token) < 1024; {
-		c, err := s.in.ReadByte()
-		if err != nil {
-			s.noteRead(err)
-			break
-		}
-		if strings.IndexByte(",]} \n\r\t", c) >= 0 {
-			_ = s.in.UnreadByte() // it cannot fail after a read
+	s.peek()
+	for s.fill() && len(s.token) < 1024 {
+		c := s.buffer[s.at]
+		if c == ',' || c == ']' || c == '}' || isSpace(c) {
 			break
 		}
 		s.token = append(s.token, c)
+		s.at++
 	}
 	return s.token
 }

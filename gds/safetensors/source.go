@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -128,7 +129,15 @@ func openShard(name string) (*shard, error) {
 	return &shard{h, object}, nil
 }
 
+func (src source) count() (n int) {
+	for _, sh := range src {
+		n += len(sh.entries)
+	}
+	return n
+}
+
 func (src source) entries() (all []Entry) {
+	all = slices.Grow(all, src.count())
 	for _, sh := range src {
 		all = append(all, sh.entries...)
 	}
@@ -137,7 +146,7 @@ func (src source) entries() (all []Entry) {
 
 // forLoader returns src without its format. The entries are in the order of src.entries.
 func (src source) forLoader() *weights.Source {
-	all := &weights.Source{}
+	all := &weights.Source{Entries: make([]weights.Entry, 0, src.count())}
 	for i, sh := range src {
 		all.Objects = append(all.Objects, sh.object)
 		for _, e := range sh.entries {

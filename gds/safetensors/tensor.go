@@ -105,7 +105,11 @@ func byteSize(dtype DType, shape []int64) (int64, error) {
 		return 0, fmt.Errorf("unknown dtype %q", clip(string(dtype)))
 	}
 	total := uint64(1)
-	for _, factor := range append(shape[:len(shape):len(shape)], int64(dtype.Bits())) {
+	for i := range len(shape) + 1 {
+		factor := int64(dtype.Bits())
+		if i < len(shape) {
+			factor = shape[i]
+		}
 		var high uint64
 		if factor < 0 {
 			return 0, fmt.Errorf("its shape has the negative dimension %d", factor)
