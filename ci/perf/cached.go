@@ -26,7 +26,7 @@ func planCached(ctx context.Context, p *plan) error {
 	read, readErr := p.addRead("Penstock", c, file, aio.Config{})
 	streamed, streamErr := p.addStream(c, file)
 	packed, scattered, rangesErr := p.addRanges(c, file)
-	if err := errors.Join(readErr, streamErr, rangesErr); err != nil {
+	if err := errors.Join(readErr, streamErr, rangesErr, p.addStreamRanges(c, file)); err != nil {
 		return err
 	}
 	for _, settings := range p.sweep {

@@ -35,18 +35,49 @@ func (p *plan) addRanges(c *card, file *measure.File) (packed, scattered *row, e
 	for i := range inOrder {
 		inOrder[i] = int64(i) * rangeBytes
 	}
-	packed, packedErr := p.addRangesTo("Penstock, 64 KiB ranges, packed", c, file, from, inOrder)
-	scattered, err = p.addRangesTo("Penstock, 64 KiB ranges, scattered", c, file, from, shuffled(2, count, rangeBytes, file.Size))
+	packed, packedErr := p.addRangesTo("Penstock, 64 KiB ranges, packed", c, file, from, inOrder, plainRanges)
+	scattered, err = p.addRangesTo("Penstock, 64 KiB ranges, scattered", c, file, from, shuffled(2, count, rangeBytes, file.Size), plainRanges)
 	return packed, scattered, errors.Join(packedErr, err)
 }
 
-func (p *plan) addRangesTo(name string, c *card, file *measure.File, from, to []int64) (*row, error) {
+// addStreamRanges restores the blocks of a paged KV cache, which are scattered on both sides.
+func (p *plan) addStreamRanges(c *card, file *measure.File) error {
+	count := int(min(4096, file.Size/16/rangeBytes))
+	from, to := shuffled(6, count, rangeBytes, file.Size), shuffled(7, count, rangeBytes, file.Size/4)
+	name := fmt.Sprintf("Penstock, %d scattered 64 KiB blocks", count)
+	plain, plainErr := p.addRangesTo(name, c, file, from, to, plainRanges)
+	streamed, err := p.addRangesTo(name+", through a Stream", c, file, from, to, streamRanges)
+	if err := errors.Join(plainErr, err); err != nil {
+		return err
+	}
+	p.want(ratioAtLeast(fmt.Sprintf("%d scattered cached 64 KiB blocks to GPU, through a Stream", count), streamed, 0.7, "plain ranges", plain))
+	return nil
+}
+
+// A rangeReader returns when the ranges are on the GPU, and notes the route in r.
+type rangeReader func(ctx context.Context, ranges []gds.Range, r *row) error
+
+func plainRanges(h *gds.Handle) (rangeReader, error) {
+	return func(ctx context.Context, ranges []gds.Range, r *row) error {
+		return await(h.StartReadRanges(ctx, ranges), r)
+	}, nil
+}
+
+func streamRanges(h *gds.Handle) (rangeReader, error) {
+	stream, err := h.NewStream()
+	return func(ctx context.Context, ranges []gds.Range, r *row) error {
+		return errors.Join(await(stream.StartReadRanges(ctx, ranges), r), stream.Sync())
+	}, err
+}
+
+func (p *plan) addRangesTo(name string, c *card, file *measure.File, from, to []int64, way func(*gds.Handle) (rangeReader, error)) (*row, error) {
 	h, err := p.newHandle(aio.Config{})
 	if err != nil {
 		return nil, err
 	}
+	read, wayErr := way(h)
 	f, err := h.Open(file.Name())
-	if err != nil {
+	if err := errors.Join(wayErr, err); err != nil {
 		return nil, err
 	}
 	ranges, sources := make([]gds.Range, len(from)), map[int64]int64{}
@@ -60,7 +91,7 @@ func (p *plan) addRangesTo(name string, c *card, file *measure.File, from, to []
 	r := speed(ours, name)
 	return p.add(r, func(ctx context.Context) (float64, error) {
 		return c.fill(slices.Max(to)+rangeBytes, matchingRanges(ctx, file.Pattern, rangeBytes, sources), func(*gds.Buffer) (float64, error) {
-			return timed(int64(len(ranges))*rangeBytes, func() error { return await(h.StartReadRanges(ctx, ranges), r) })
+			return timed(int64(len(ranges))*rangeBytes, func() error { return read(ctx, ranges, r) })
 		})
 	}), nil
 }
