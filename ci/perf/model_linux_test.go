@@ -36,7 +36,7 @@ func TestModelsHaveTheirPublishedSizes(t *testing.T) {
 func TestModelRowsRun(t *testing.T) {
 	standIn(t, program.Python, `echo answer 1.0
 		while read -r _; do echo 'answer {"seconds":1,"disk_bytes":1000000000}'; read -r _; echo answer true; done`)
-	requireMeasured(t, runTiny(t, "-groups", "dense-*,save", "-shrink", "32", "-tmpfs", t.TempDir()))
+	requireMeasured(t, runTiny(t, "-groups", "dense-*,save", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
 func TestVerifyingFindsEachFault(t *testing.T) {
