@@ -58,7 +58,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	}
 	s := newScanner(io.NewSectionReader(file, lengthBytes, int64(length)))
 	// Growing these would take a third of the time. The bound is for a header that is mostly something else.
-	likely := int(min(length/typicalEntryBytes, 1<<16))
+	likely := int(min(length/typicalEntryBytes, 1<<12))
 	seen := make(map[string]bool, likely)
 	h.entries = make([]Entry, 0, likely)
 	s.object(func(name string) {
