@@ -36,6 +36,7 @@ type benchReport struct {
 	Route     route           `json:"route"`
 	Ceilings  []benchCeiling  `json:"ceilings"`
 	Validated bool            `json:"validated"`
+	Skipped   []string        `json:"skipped,omitempty"`
 }
 
 type benchTarget struct {
@@ -77,6 +78,7 @@ func newBenchReport(setup bench.Setup, work bench.Workload, handles []bench.Desc
 		Bytes: setup.Bytes * int64(len(handles)), AIO: blockFor(io, setup), Engine: io.Engine, Cache: io.Cache,
 		GBps: result.Samples.Median(), Samples: result.Samples, Spread: result.Samples.Spread(),
 		CPUCores: result.CPU.Seconds() / result.Elapsed.Seconds(), Route: routeOf(setup.GPU, result.Route), Validated: work.Validate,
+		Skipped: result.Skipped,
 		Latency: benchLatency{latency.BlockBytes, latency.Callers, len(latency.Times), micros(50), micros(90), micros(99), micros(100)},
 	}
 	if work.Read {
@@ -163,6 +165,9 @@ func (r benchReport) text() string {
 	row("route", r.Route.String())
 	if r.Validated {
 		row("validated", "every byte of every loop")
+	}
+	for _, note := range r.Skipped {
+		row("skipped", note)
 	}
 	return b.String()
 }

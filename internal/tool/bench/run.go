@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/penstock-go/penstock/gds"
@@ -20,6 +21,7 @@ type Result struct {
 	Route        gds.Route
 	Latency      Latency
 	Ceilings     []*Ceiling
+	Skipped      []string // what a file system could not do, a sentence each
 }
 
 // Run measures w. The ceilings take turns with it, so a machine whose speed drifts treats them alike.
@@ -59,6 +61,11 @@ func (r *Rig) Run(ctx context.Context, w Workload, loops Loops, progress func(lo
 	}
 	var err error
 	result.Latency, err = r.latency(ctx, w)
+	for _, l := range r.lanes {
+		result.Skipped = append(result.Skipped, l.scratch.Skipped()...)
+	}
+	slices.Sort(result.Skipped)
+	result.Skipped = slices.Compact(result.Skipped)
 	return result, err
 }
 

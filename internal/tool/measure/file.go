@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 )
 
 // A File is a scratch file that holds the start of a Pattern.
@@ -13,6 +14,19 @@ type File struct {
 	Pattern Pattern
 
 	file *os.File
+	// What the file system turned out to lack.
+	noReserve, noMap bool
+}
+
+// Skipped says, a sentence each, what was left undone because the file system cannot do it.
+func (f *File) Skipped() (notes []string) {
+	if f.noReserve {
+		notes = append(notes, "The test file's space was not reserved: the file system has neither fallocate nor ftruncate.")
+	}
+	if f.noMap {
+		notes = append(notes, "The page cache was told to drop the test file, but that was not checked: the file system has no shared mmap.")
+	}
+	return notes
 }
 
 // plainShape is for the I/O that prepares a measurement and is not timed.
@@ -58,7 +72,7 @@ func reserve(dir string, size int64, named bool) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := allocate(file, size); err != nil {
+	if err := allocate(file, size); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, errors.Join(fmt.Errorf("reserve %d bytes for %s: %w", size, file.Name(), err), discard(file))
 	}
 	return file, nil
@@ -91,6 +105,10 @@ func (f *File) Evict() error {
 		return fmt.Errorf("evict %s: %w", f.Name(), err)
 	}
 	cached, err := f.CachedBytes()
+	if errors.Is(err, syscall.ENODEV) { // how mmap says that the file system has none
+		f.noMap = true
+		return nil
+	}
 	if err == nil && cached > 0 {
 		err = fmt.Errorf("evict %s: %d bytes stay in the page cache. Use a folder on a disk", f.Name(), cached)
 	}

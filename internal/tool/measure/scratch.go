@@ -35,10 +35,14 @@ func isUnnamed(file *os.File) bool { return strings.HasPrefix(file.Name(), descr
 
 // Fill writes the pattern and syncs it.
 func (f *File) Fill(ctx context.Context) error {
-	if err := allocate(f.file, f.Size); err != nil {
+	shape := plainShape
+	if err := allocate(f.file, f.Size); errors.Is(err, errors.ErrUnsupported) {
+		f.noReserve = true
+		shape.Threads = 1 // a file that can grow only by writes may take them only in order
+	} else if err != nil {
 		return fmt.Errorf("reserve %d bytes: %w", f.Size, err)
 	}
-	err := f.each(ctx, func(buf []byte, off int64) error {
+	err := shape.each(ctx, make([]byte, shape.bufferBytes()), 0, f.Size, func(buf []byte, off int64) error {
 		f.Pattern.Fill(buf, off)
 		_, err := f.file.WriteAt(buf, off)
 		return err
@@ -50,7 +54,14 @@ func (f *File) Fill(ctx context.Context) error {
 }
 
 // Clear empties the file, and waits until the file system has taken its blocks back.
-func (f *File) Clear() error { return errors.Join(f.file.Truncate(0), f.file.Sync()) }
+// It opens the file anew, because mounts of object stores have O_TRUNC and no ftruncate.
+func (f *File) Clear() error {
+	emptied, err := os.OpenFile(f.Name(), os.O_WRONLY|os.O_TRUNC, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(emptied.Sync(), emptied.Close())
+}
 
 // Check reads the file with plain calls, and fails unless it is exactly Size bytes of the pattern.
 func (f *File) Check(ctx context.Context) error {
