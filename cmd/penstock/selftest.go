@@ -17,19 +17,25 @@ import (
 var selftestCommand = command{
 	name:    "selftest",
 	summary: "Write a file and read it back, on the GPU if there is one, and verify every byte",
-	usage:   "[--dir FOLDER] [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE]",
-	example: "penstock selftest --dir /mnt/nvme",
+	usage:   "[--dir FOLDER] [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--thorough [--size SIZE] [--json]]",
+	example: "penstock selftest --dir /mnt/nvme\npenstock selftest --thorough --dir /mnt/nvme --json",
 	setup: func(fs *pflag.FlagSet) runFunc {
-		var opts selftestOptions
+		opts := selftestOptions{flags: fs}
 		fs.StringVar(&opts.dir, "dir", "", "the `folder` for the test file (default: the temporary folder)")
 		opts.memory.declare(fs)
+		fs.BoolVar(&opts.thorough, "thorough", false, "try every kind of transfer on every route and GPU, and compare their speeds")
+		fs.Var(&opts.size, "size", "with --thorough, the `size` of the largest transfers (default: 512M shared among the GPUs, at least 128M)")
+		fs.BoolVar(&opts.json, "json", false, "with --thorough, print JSON")
 		return opts.run
 	},
 }
 
 type selftestOptions struct {
-	dir    string
-	memory memoryFlags
+	dir            string
+	memory         memoryFlags
+	thorough, json bool
+	size           sizeFlag
+	flags          *pflag.FlagSet
 }
 
 // selftestBytes spans many chunks, and ends in the middle of a disk block.
@@ -38,6 +44,12 @@ const selftestBytes = 64<<20 + 4099
 func (o *selftestOptions) run(ctx context.Context, env *environment, args []string) (err error) {
 	if err := errors.Join(refuseArguments(args), o.memory.validate()); err != nil {
 		return err
+	}
+	if o.thorough {
+		return o.runThorough(ctx, env)
+	}
+	if o.json || o.flags.Changed("size") {
+		return usageErrorf("--json and --size go with --thorough")
 	}
 	scratch, err := os.CreateTemp(o.dir, "penstock-selftest-*")
 	if err != nil {

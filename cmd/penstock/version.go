@@ -20,9 +20,13 @@ func printVersion(_ context.Context, env *environment, args []string) error {
 	if err := refuseArguments(args); err != nil {
 		return err
 	}
+	return writeText(env.stdout, versionLine()+"\n")
+}
+
+func versionLine() string {
 	release := "(devel)"
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		release = info.Main.Version
 	}
-	return writeText(env.stdout, fmt.Sprintf("penstock %s %s %s/%s\n", release, runtime.Version(), runtime.GOOS, runtime.GOARCH))
+	return fmt.Sprintf("penstock %s %s %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
