@@ -50,6 +50,18 @@ func (f *File) StartWrite(ctx context.Context, p []byte, off int64) *Request {
 // began, every later Sync fails.
 func (f *File) Sync() error { return f.host.Sync() }
 
+// Truncate sets the file's length. Like Preallocate and PunchHole, it first waits for the file's requests
+// that have been started so far, needs a file that is open for writing, and is durable after Sync. Where
+// the file system or the device cannot do it, the error matches [errors.ErrUnsupported].
+func (f *File) Truncate(size int64) error { return f.host.Truncate(size) }
+
+// Preallocate reserves disk space for n bytes at off, and extends the file to their end if it is shorter.
+// Bytes that were there are kept, and new ones read as zeros.
+func (f *File) Preallocate(off, n int64) error { return f.host.Preallocate(off, n) }
+
+// PunchHole makes n bytes at off read as zeros, and frees the whole blocks among them. The length stays.
+func (f *File) PunchHole(off, n int64) error { return f.host.PunchHole(off, n) }
+
 // Close waits for the file's requests and closes it. It does not sync. It fails if one of those
 // requests failed and nobody has collected the error.
 func (f *File) Close() error { return f.host.Close() }

@@ -33,7 +33,7 @@ func (f *File) WriteAt(src *Buffer, off int64) (int64, error) {
 	return f.h.start(context.Background(), track.Spec{Write: true, Blocking: true}, asRows(Range{f, src, off})).Wait()
 }
 
-// StartRead starts to fill dst from offset off. It blocks only while the handle has MaxPending requests.
+// StartRead starts to fill dst from offset off. It blocks only while the handle has MaxPending reads.
 // When ctx ends, the blocks that have not begun are dropped.
 func (f *File) StartRead(ctx context.Context, dst *Buffer, off int64) *Request {
 	return f.h.start(ctx, track.Spec{}, asRows(Range{f, dst, off}))
@@ -46,6 +46,15 @@ func (f *File) StartWrite(ctx context.Context, src *Buffer, off int64) *Request 
 
 // Sync is [aio.File.Sync] for this file.
 func (f *File) Sync() error { return f.host.Sync() }
+
+// Truncate is [aio.File.Truncate] for this file. The requests that it waits for include those on streams.
+func (f *File) Truncate(size int64) error { return f.host.Truncate(size) }
+
+// Preallocate is [aio.File.Preallocate] for this file.
+func (f *File) Preallocate(off, n int64) error { return f.host.Preallocate(off, n) }
+
+// PunchHole is [aio.File.PunchHole] for this file.
+func (f *File) PunchHole(off, n int64) error { return f.host.PunchHole(off, n) }
 
 // Close is [aio.File.Close] for this file.
 func (f *File) Close() error { return f.host.Close() }

@@ -114,9 +114,14 @@ func (f *File) markClosed() (first bool) {
 	return !f.closed.Swap(true)
 }
 
+// AwaitRequests waits for the file's requests that have been started so far.
+func (f *File) AwaitRequests() {
+	f.ledger.await(func(r *Request) bool { return slices.Contains(r.files, f) })
+}
+
 func (f *File) finish() error {
 	defer f.ledger.open.Done()
-	f.ledger.await(func(r *Request) bool { return slices.Contains(r.files, f) })
+	f.AwaitRequests()
 	f.use.Lock()
 	defer f.use.Unlock()
 	if err := f.release(); err != nil {
