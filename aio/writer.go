@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
@@ -43,6 +44,9 @@ type writerBuffer struct {
 // NewWriter starts a new content for the named file, in a hidden file beside it. End it with Commit or
 // Abort. When ctx ends, Write and Commit fail.
 func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
+	if ctx == nil {
+		return nil, h.ledger.PathError("create", name, nilctx.Err)
+	}
 	draft, err := commit.Begin(name)
 	if err != nil {
 		return nil, h.ledger.PathError("create", name, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 )
 
 // A Target is a program to build.
@@ -24,6 +25,9 @@ type Target struct {
 // Build compiles the target with the selected ops. The output is always the old program or the whole new one. Builds
 // of one output take turns, so that all but the first find the work done. An error holds the compiler's words.
 func (p *Plan) Build(ctx context.Context, t Target) error {
+	if ctx == nil {
+		return fmt.Errorf("build %s: %w", t.Output, nilctx.Err)
+	}
 	if err := p.Err(); err != nil {
 		return err
 	}

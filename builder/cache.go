@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/builder/internal/native"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/probe"
 )
 
@@ -47,6 +48,9 @@ func ReadCache(host probe.Host) (Cache, error) {
 // ClearCache waits for the compiles that are running, then empties the cache. Other files in its folder stay. Libraries
 // that are loaded go on working, but a [Plan] with sources has to be detected again.
 func ClearCache(ctx context.Context, host probe.Host) error {
+	if ctx == nil {
+		return fmt.Errorf("clear the cache: %w", nilctx.Err)
+	}
 	cache, err := native.FindCache(host)
 	if err != nil {
 		return err

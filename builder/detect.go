@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/builder/internal/native"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/probe"
 )
 
@@ -67,6 +68,7 @@ func (r *Result) refuse(reason, remedy string) {
 // Detect probes the host for ops, and for those that they require. It always returns a whole plan, so that there is
 // something to report. [Plan.Err] says whether it can be carried out.
 func Detect(ctx context.Context, host probe.Host, ops ...*Op) *Plan {
+	ctx = nilctx.Replace(ctx)
 	p := detectNeeds(ctx, host, ops...)
 	p.compileSources(ctx)
 	return p

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/probe"
 )
 
 // GoHost returns this machine as the go command sees it, with the settings that `go env -w` has stored.
 func GoHost(ctx context.Context) probe.Host {
+	ctx = nilctx.Replace(ctx)
 	host := probe.Host{Env: os.Environ()}
 	var stored map[string]string
 	if text, err := exec.CommandContext(ctx, "go", "env", "-changed", "-json").Output(); err != nil ||
@@ -32,6 +34,7 @@ func GoHost(ctx context.Context) probe.Host {
 
 // Command returns `go VERB args...` with the plan's flags and environment. It does not look at [Plan.Err].
 func (p *Plan) Command(ctx context.Context, verb string, args ...string) *exec.Cmd {
+	ctx = nilctx.Replace(ctx)
 	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{verb}, p.Flags(), args)...)
 	cmd.Env = append(p.host.Environ(), p.Env()...)
 	return cmd
@@ -40,6 +43,7 @@ func (p *Plan) Command(ctx context.Context, verb string, args ...string) *exec.C
 // Confirm compiles the ops' own packages, in the module at dir, and makes those that fail incompatible. That catches
 // what small trials cannot, such as a flag that suits C but not cgo. A later build reuses the work.
 func (p *Plan) Confirm(ctx context.Context, dir string) {
+	ctx = nilctx.Replace(ctx)
 	const remedy = "Correct CC, CFLAGS or LDFLAGS, or their CGO_ forms."
 	if p.noCgo != nil {
 		return

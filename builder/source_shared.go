@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"github.com/penstock-go/penstock/builder/internal/native"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/probe"
 )
 
@@ -18,6 +19,7 @@ import (
 // If the machine lacks a need or a compiler, the error matches [errors.ErrUnsupported]. That of a failed compile holds
 // the compiler's words.
 func SharedLibrary(ctx context.Context, host probe.Host, op *Op) (string, error) {
+	ctx = nilctx.Replace(ctx)
 	if op == nil {
 		return "", errors.New("compile: the op is nil")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/target"
@@ -78,6 +79,10 @@ func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor
 		}
 		s.images, s.held = nil, nil
 		close(s.done)
+	}
+	if ctx == nil {
+		finish(nilctx.Err)
+		return &s.Saving
 	}
 	var err error
 	if s.from, err = target.Of(h); err == nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/target"
 )
@@ -65,7 +66,7 @@ type choice struct {
 func choose(ctx context.Context, to target.Target, src *Source, opts *Options) (*choice, error) {
 	switch {
 	case ctx == nil:
-		return nil, fmt.Errorf("nil context: %w", fs.ErrInvalid)
+		return nil, nilctx.Err
 	case opts.ReadAheadBytes < 0:
 		return nil, fmt.Errorf("ReadAheadBytes is %d: %w", opts.ReadAheadBytes, fs.ErrInvalid)
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 )
 
 // ErrDeadline is what Run's error matches when the program had to be killed.
@@ -26,6 +28,7 @@ type Job struct {
 
 // Run returns what the program wrote to stdout and stderr, however it ended.
 func (j Job) Run(ctx context.Context) (string, error) {
+	ctx = nilctx.Replace(ctx)
 	// A file, because a pipe stays open for as long as any grandchild lives.
 	log, err := os.CreateTemp(j.Dir, "output")
 	if err != nil {

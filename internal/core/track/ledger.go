@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/route"
 )
 
@@ -79,9 +80,6 @@ func (l *Ledger) PathError(op, name string, err error) error {
 	return &fs.PathError{Op: l.pkg + ": " + op, Path: name, Err: err}
 }
 
-// ErrNilContext is the cause of any operation that was given no context.
-var ErrNilContext = fmt.Errorf("nil context: %w", fs.ErrInvalid)
-
 func (l *Ledger) slots(write bool) chan struct{} {
 	if write {
 		return l.writes
@@ -92,7 +90,7 @@ func (l *Ledger) slots(write bool) chan struct{} {
 // admit waits for room for one more request.
 func (l *Ledger) admit(ctx context.Context, write bool) error {
 	if ctx == nil {
-		return ErrNilContext
+		return nilctx.Err
 	}
 	if ctx.Err() != nil {
 		return Cancelled(ctx)
