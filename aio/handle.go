@@ -37,7 +37,7 @@ func New(cfg Config) (*Handle, error) {
 // stays automatic: see [Handle.Engine] and [Request.Route] for what they chose.
 func (h *Handle) Config() Config { return Config(h.cfg) }
 
-// Engine returns the engine that carries the handle's direct I/O. It is never EngineAuto.
+// Engine returns the engine that carries the handle's direct I/O to local disks. It is never EngineAuto.
 func (h *Handle) Engine() Engine { return h.pool.Engines.Kind() }
 
 // Open opens a file for reading.

@@ -34,6 +34,7 @@ type run struct{ first, at int }
 func (s *fileSide) init(cfg *aio.Config, engines *hostio.Engines) {
 	s.cfg = cfg
 	s.lane = hostio.NewLane(engines, s.finish)
+	s.lane.Batched = true
 }
 
 // move sets the count and the error of each part.
@@ -50,14 +51,19 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 		}
 		p := &parts[first]
 		buf := staging[p.at : parts[last].at+int(parts[last].Len)]
-		if first == 0 && last == len(parts)-1 && len(buf) <= s.cfg.BlockSize && s.cfg.Engine <= aio.EngineThreads {
+		block := int64(s.cfg.BlockSize)
+		if !write {
+			block = p.file.host.ReadBlock((*hostio.Config)(s.cfg), p.off, int64(len(buf)))
+		}
+		lone := first == 0 && last == len(parts)-1 && int64(len(buf)) <= block
+		if lone && s.cfg.Engine <= aio.EngineThreads && !p.file.host.InOrder() {
 			// A queue would only hand a lone operation to someone else.
 			alone := s.transfer(p, write, buf)
 			alone.Run()
 			s.finish(&alone, run{first, p.at})
 			break
 		}
-		s.start(write, first, buf)
+		s.start(write, first, buf, block)
 		first = last + 1
 	}
 	s.lane.Drain()
@@ -76,21 +82,33 @@ func (s *fileSide) transfer(p *part, write bool, buf []byte) hostio.Transfer {
 }
 
 // start cuts buf, which begins with parts[first], into blocks.
-func (s *fileSide) start(write bool, first int, buf []byte) {
+func (s *fileSide) start(write bool, first int, buf []byte, block int64) {
 	p := &s.parts[first]
 	t := s.transfer(p, write, buf)
 	if p.spacing.Strided() {
-		s.lane.Start(&t, run{first, p.at})
+		s.startRows(&t, run{first, p.at}, block)
 		return
 	}
 	mask := p.file.host.Align - 1
-	block := (int64(s.cfg.BlockSize) + mask) &^ mask
+	block = (block + mask) &^ mask
 	for done := 0; done < len(buf); {
 		t.Off = p.off + int64(done)
 		n := min(len(buf)-done, int(block-t.Off&mask))
 		t.Buf = buf[done : done+n]
 		s.lane.Start(&t, run{first, p.at + done})
 		done += n
+	}
+}
+
+// startRows starts t whole or, if its file wants smaller blocks, in groups of rows.
+func (s *fileSide) startRows(t *hostio.Transfer, r run, block int64) {
+	buf, off, group := t.Buf, t.Off, len(t.Buf)
+	if block < int64(s.cfg.BlockSize) {
+		group = int(max(block/t.Spacing.Size, 1) * t.Spacing.Size)
+	}
+	for done := 0; done < len(buf); done += group {
+		t.Buf, t.Off = buf[done:min(done+group, len(buf))], off+t.Spacing.Distance(int64(done))
+		s.lane.Start(t, run{r.first, r.at + done})
 	}
 }
 

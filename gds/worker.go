@@ -22,6 +22,7 @@ type worker struct {
 	jobs    []cufileio.Job
 	tally   route.Tally // of the last batch
 	reading bool
+	remote  bool // the last batch had a file that is on a server
 	standby bool // it only reads, and only beside writes
 }
 
@@ -90,11 +91,18 @@ func (w *worker) fromDisk() bool {
 func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 	w.stager.drain()
 	batch.Double = true
+	// Storage with a server needs every reader, and a trial of fewer would only lose time.
+	if w.remote {
+		for w.remote && w.fromDisk() && w.h.queue.Take(batch, false) {
+			w.move(batch)
+		}
+		return
+	}
 	pace := w.h.pace
 	pace.join()
 	for w.h.queue.Take(batch, false) {
 		start := time.Now()
-		if w.move(batch); !w.fromDisk() {
+		if w.move(batch); !w.fromDisk() || w.remote {
 			break
 		}
 		if !pace.stay(w.tally.Bytes[route.Direct], time.Since(start)) {
@@ -107,10 +115,11 @@ func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 func (w *worker) move(b *track.Batch[[]RowRange]) {
 	req := b.Request
 	w.stager.drainOthers(req)
-	w.reading = !req.Write
+	w.reading, w.remote = !req.Write, false
 	w.staged, w.direct, w.tally = w.staged[:0], w.direct[:0], route.Tally{}
 	for _, piece := range b.Pieces {
 		r := b.Payload[piece.Index]
+		w.remote = w.remote || r.File.host.Remote()
 		hostio.ReserveFor(r.File.host, req, piece)
 		e := &req.Extents[piece.Index]
 		p := part{Piece: piece, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}

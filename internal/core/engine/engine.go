@@ -111,6 +111,6 @@ func Open(kind Kind, depth int) (Queue, error) {
 	case Uring:
 		return openUring(depth)
 	default:
-		return newThreads(depth), nil
+		return NewThreads(depth), nil
 	}
 }

@@ -12,7 +12,8 @@ type threads struct {
 	running  sync.WaitGroup
 }
 
-func newThreads(depth int) *threads {
+// NewThreads returns a queue of the thread engine, which every machine has.
+func NewThreads(depth int) Queue {
 	return &threads{ops: make(chan Op, depth), results: make(chan Completion, depth)}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/penstock-go/penstock/internal/core/commit"
@@ -19,16 +20,19 @@ type File struct {
 	track.File
 	Cache *pagecache.Map
 
-	mode     CacheMode
-	buffered engine.Descriptor
-	direct   engine.Descriptor // its File is nil if there is none
-	align    Alignment
-	refusal  atomic.Pointer[route.Fallback] // set once direct I/O has been given up
-	turns    *turnstile                     // nil for a file that is not written
-	sizeSeen atomic.Int64
-	folder   string // where the file may have been created; cleared once that is durable
-	isDevice bool
-	truncate bool // O_TRUNC, which Register carries out
+	mode      CacheMode
+	buffered  engine.Descriptor
+	direct    engine.Descriptor // its File is nil if there is none
+	align     Alignment
+	refusal   atomic.Pointer[route.Fallback] // set once direct I/O has been given up
+	turns     *turnstile                     // nil for a file that is not written
+	storage   storage
+	reader    chan struct{} // full while a lane reads an InOrder file. Unlike a mutex, it serves the longest waiter first
+	readAhead sync.Once
+	sizeSeen  atomic.Int64
+	folder    string // where the file may have been created; cleared once that is durable
+	isDevice  bool
+	truncate  bool // O_TRUNC, which Register carries out
 }
 
 // Alignment is what direct I/O needs, in bytes. All are powers of two.
@@ -41,9 +45,12 @@ type Alignment struct {
 func (f *File) giveUpDirect(err error) {
 	why := &route.Fallback{Reason: route.DirectRefused, Detail: fmt.Sprintf("O_DIRECT on %s: %v", f.Name, cause(err))}
 	if f.refusal.CompareAndSwap(nil, why) && f.direct.File != nil {
-		setReadAhead(f.buffered.FD, true)
+		f.resumeReadAhead()
 	}
 }
+
+// resumeReadAhead is for a file whose cold reads turn out to go through the page cache.
+func (f *File) resumeReadAhead() { f.readAhead.Do(func() { setReadAhead(f.buffered.FD, true) }) }
 
 // Descriptor returns the direct descriptor if there is one, and the buffered one otherwise.
 func (f *File) Descriptor() (fd int, direct bool) {

@@ -1,6 +1,7 @@
 package hostio
 
 import (
+	"errors"
 	"runtime"
 
 	"github.com/penstock-go/penstock/internal/core/engine"
@@ -9,10 +10,16 @@ import (
 // A Lane keeps up to QueueDepth transfers going for one worker goroutine. Each has a label of type L.
 type Lane[L any] struct {
 	Urgent bool // for all its transfers
+	// Batched keeps other lanes off an InOrder file from one Start until Drain.
+	Batched bool
 
 	engines *Engines
 	done    func(*Transfer, L)
-	queue   queue // opened at the first step that needs it
+	// Each is opened at the first step that needs it. Nothing can wait on both, so only one has steps in flight.
+	queue   queue
+	threads queue // for remote files, if no engine is forced
+	active  *queue
+	reading *File // the InOrder file that it has to itself
 
 	slots    []*slot[L] // by tag; grown as needed
 	free     []*slot[L]
@@ -51,9 +58,33 @@ func (l *Lane[L]) Start(t *Transfer, label L) {
 	l.free = l.free[:len(l.free)-1]
 	s.Transfer, s.label = *t, label
 	s.Urgent = l.Urgent
+	if s.File.InOrder() && !s.Write && l.engines.cfg.Engine == engine.Auto {
+		l.readInOrder(&s.Transfer)
+	}
 	// A worker that always has cached chunks to copy must still see to its direct ones.
 	if copied := l.advance(s); copied && l.inFlight > 0 && !l.engines.cfg.SequentialRequests {
 		l.reap(0)
+	}
+}
+
+// readInOrder does all of t before the worker takes more. Workers are given pieces in order, and wait here in the
+// order in which they took them.
+func (l *Lane[L]) readInOrder(t *Transfer) {
+	if l.reading != t.File {
+		l.stopReading()
+		t.File.reader <- struct{}{}
+		l.reading = t.File
+	}
+	t.Run()
+	if !l.Batched {
+		l.stopReading()
+	}
+}
+
+func (l *Lane[L]) stopReading() {
+	if l.reading != nil {
+		<-l.reading.reader
+		l.reading = nil
 	}
 }
 
@@ -68,6 +99,7 @@ func (l *Lane[L]) Wait() {
 
 // Drain finishes every transfer.
 func (l *Lane[L]) Drain() {
+	l.stopReading()
 	for !l.Idle() {
 		l.reap(1)
 	}
@@ -83,12 +115,12 @@ func (l *Lane[L]) advance(s *slot[L]) (copied bool) {
 			return copied
 		}
 		// A copy from or to the cache is work for a CPU, which a queue only hands to another thread.
-		if s.step.direct || l.engines.cfg.Engine != engine.Auto && !s.step.mapped {
+		if s.waits() || l.engines.cfg.Engine != engine.Auto && !s.step.mapped {
 			l.push(s)
 			return copied
 		}
 		if l.inFlight > 0 {
-			l.queue.Submit()
+			l.active.Submit()
 		}
 		s.runStep()
 		copied = true
@@ -100,29 +132,51 @@ func (l *Lane[L]) advance(s *slot[L]) (copied bool) {
 }
 
 func (l *Lane[L]) push(s *slot[L]) {
+	q := l.queueFor(s.File)
+	for q != l.active && l.inFlight > 0 {
+		l.collect(1)
+	}
+	l.active = q
+	s.Tally.Note(q.fallback)
+	s.step.op.Tag = s.tag
+	q.Push(s.step.op)
+	l.inFlight++
+	if l.engines.cfg.SingleSubmit {
+		q.Submit()
+	}
+}
+
+// queueFor gives a remote file threads. The kernel's queues would do its buffered reads, and FUSE's direct ones, while
+// they are being submitted, and so one at a time.
+func (l *Lane[L]) queueFor(f *File) *queue {
+	if f.Remote() && l.engines.cfg.Engine == engine.Auto {
+		if l.threads.Queue == nil {
+			l.threads = queue{Queue: engine.NewThreads(l.engines.cfg.QueueDepth), kind: engine.Threads}
+		}
+		return &l.threads
+	}
 	if l.queue.Queue == nil {
 		if l.queue = l.engines.take(); l.queue.kind == engine.Uring {
 			// The kernel cancels the operations of a thread that exits, and runs their completions on it.
 			runtime.LockOSThread()
 		}
 	}
-	s.Tally.Note(l.queue.fallback)
-	s.step.op.Tag = s.tag
-	l.queue.Push(s.step.op)
-	l.inFlight++
-	if l.engines.cfg.SingleSubmit {
-		l.queue.Submit()
+	return &l.queue
+}
+
+// collect settles the steps that have completed, and leaves their transfers ready.
+func (l *Lane[L]) collect(atLeast int) {
+	for _, c := range l.active.Wait(atLeast) {
+		s := l.slots[c.Tag]
+		s.settle(c.N, c.Err, engine.PathOf(l.active.kind))
+		l.inFlight--
+		l.ready = append(l.ready, s)
 	}
 }
 
 func (l *Lane[L]) reap(atLeast int) {
 	if l.inFlight > 0 {
-		for _, c := range l.queue.Wait(atLeast) {
-			s := l.slots[c.Tag]
-			s.settle(c.N, c.Err, engine.PathOf(l.queue.kind))
-			l.inFlight--
-			l.ready = append(l.ready, s)
-		}
+		l.collect(atLeast)
 	}
 	ready := l.ready
 	l.ready = l.spare[:0]
@@ -142,12 +196,14 @@ func (l *Lane[L]) reap(atLeast int) {
 }
 
 // Close releases an idle lane, on the goroutine that used it.
-func (l *Lane[L]) Close() error {
-	if l.queue.Queue == nil {
-		return nil
-	}
+func (l *Lane[L]) Close() (err error) {
 	if l.queue.kind == engine.Uring {
 		defer runtime.UnlockOSThread()
 	}
-	return l.queue.Close()
+	for _, q := range []queue{l.queue, l.threads} {
+		if q.Queue != nil {
+			err = errors.Join(err, q.Close())
+		}
+	}
+	return err
 }

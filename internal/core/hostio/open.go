@@ -114,6 +114,9 @@ func newFile(name string, file *os.File, flag int, mode CacheMode, shared error)
 	}
 	f.isDevice = !info.Mode().IsRegular()
 	f.Cache = pagecache.New(f.buffered.FD)
+	if f.storage = storageOf(f.buffered.FD); f.InOrder() {
+		f.reader = make(chan struct{}, 1)
+	}
 	f.align, err = AskAlignment(f.buffered.FD)
 	f.Align = min(f.align.Write, hostmem.MaxAlign)
 	if f.Writable {

@@ -160,7 +160,12 @@ func setReadAhead(fd int, on bool) {
 
 func preallocate(fd int, off, n int64) {
 	var st unix.Statfs_t
-	if unix.Fstatfs(fd, &st) == nil && (st.Type == unix.EXT4_SUPER_MAGIC || st.Type == unix.XFS_SUPER_MAGIC) {
+	if unix.Fstatfs(fd, &st) != nil {
+		return
+	}
+	switch st.Type {
+	// An overlay hides what it writes to, which under a container's own disk is one of the other two.
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
 		_ = unix.Fallocate(fd, 0, off, n) // see Reserve
 	}
 }

@@ -30,6 +30,8 @@ func duplicate(*os.File) (ours *os.File, flag int, shared, err error) {
 
 func askAlignment(int) (Alignment, error) { return Alignment{4096, 4096, 4096}, errNoDirect }
 
+func storageOf(int) storage { return local }
+
 func setReadAhead(int, bool) {}
 
 func preallocate(int, int64, int64) {}

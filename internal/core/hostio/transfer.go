@@ -45,7 +45,8 @@ type step struct {
 	direct  bool
 	bounced bool
 	mapped  bool
-	skip    int // bytes at the start of op.Buf that the caller did not ask for
+	cached  bool // a buffered read that is known not to wait
+	skip    int  // bytes at the start of op.Buf that the caller did not ask for
 	want    int
 }
 
@@ -100,10 +101,12 @@ func (t *Transfer) planRead(rest []byte, off int64) {
 		var state pagecache.State
 		if state, n = f.Cache.Run(off, n); state == pagecache.Unknown {
 			t.Tally.Note(noteUnknown)
+			f.resumeReadAhead()
 		} else if f.Cache.Sampled() {
 			t.Tally.Note(noteSampled)
 		}
 		if state != pagecache.Cold {
+			t.step.cached = state == pagecache.Cached && !f.Cache.Sampled()
 			t.step.op.Buf, t.step.want = rest[:n], int(n)
 			return
 		}
@@ -154,6 +157,12 @@ func (t *Transfer) planWrite(rest []byte, off int64) {
 		t.goDirect(t.bounceBuffer(min(n&^mask, bounceBytes)))
 		copy(t.step.op.Buf, rest)
 	}
+}
+
+// waits reports whether the step may spend its time on something other than a copy.
+func (t *Transfer) waits() bool {
+	s := &t.step
+	return s.direct || t.File.Remote() && !t.Write && !s.cached && !s.mapped
 }
 
 func (t *Transfer) canDMA(addr int64) bool { return !t.mustBounce && addr&(t.File.align.Memory-1) == 0 }
