@@ -2,6 +2,7 @@ package gds
 
 import (
 	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 	"github.com/penstock-go/penstock/internal/core/pagecache"
 	"github.com/penstock-go/penstock/internal/core/route"
 )
@@ -11,6 +12,7 @@ var (
 	noteBuffered  = &route.Fallback{Reason: route.Cached, Detail: "CacheBuffered asks for the page cache, which DMA bypasses"}
 	noteShared    = &route.Fallback{Reason: route.Cached, Detail: "ranks share these bytes through the page cache, which DMA bypasses"}
 	noteRows      = &route.Fallback{Reason: route.Unaligned, Detail: "narrow rows are gathered in staging memory"}
+	noteSmall     = &route.Fallback{Reason: route.NoDMA, Detail: "posix_gds_min_kb in cufile.json keeps calls of this size from DMA"}
 	noteUnaligned = &route.Fallback{Reason: route.Unaligned, Detail: "the unaligned ends of a write are staged, and go through the page cache"}
 )
 
@@ -26,13 +28,16 @@ func divide(p part, write bool, staged, direct []part, t *route.Tally) (_, _ []p
 			return append(staged, p), direct
 		}
 	}
-	if !write {
+	p.verdict = p.file.registration.Verdict(cufileio.Call{Write: write, Style: p.style})
+	if why := avoidHostPath(&p, write); why != nil {
+		t.Note(why)
+		return append(staged, p), direct
+	}
+	if !write || p.refusal() != nil {
 		return staged, append(direct, p)
 	}
 	// cuFile would read, modify and write a block that p only shares, and undo a neighbour's write.
-	mask := p.file.host.WriteAlign() - 1
-	head := min(-p.off&mask, p.Len)
-	body := (p.Len - head) &^ mask
+	head, body := p.alignedBody()
 	if head > 0 {
 		staged = append(staged, p.sub(0, head))
 	}
@@ -46,6 +51,43 @@ func divide(p part, write bool, staged, direct []part, t *route.Tally) (_, _ []p
 		t.Note(noteUnaligned)
 	}
 	return staged, direct
+}
+
+// avoidHostPath returns why p is staged in the light of its verdict, or nil. Our own pipeline is faster than
+// cuFile's way through the host.
+func avoidHostPath(p *part, write bool) *route.Fallback {
+	mode, v := p.file.h.cfg.Mode, p.verdict
+	switch {
+	case mode == ModeCuFile || p.refusal() != nil:
+		return nil
+	case v.Fallback != nil && !v.Likely:
+		return v.Fallback
+	case v.POSIXMaxBytes == 0:
+		return nil
+	}
+	call := p.file.host.Present(p.off, p.Len)
+	if write {
+		_, call = p.alignedBody()
+	}
+	if call <= v.POSIXMaxBytes {
+		return noteSmall
+	}
+	return nil
+}
+
+// refusal is the error of a part that ModeDirect cannot move by DMA.
+func (p *part) refusal() error {
+	if p.file.h.cfg.Mode == ModeDirect && p.verdict.Doubt != nil {
+		return unavailable(ModeDirect, p.verdict.Doubt)
+	}
+	return nil
+}
+
+// alignedBody returns the bytes of a write before its first whole block, and those of its whole blocks.
+func (p *part) alignedBody() (head, body int64) {
+	mask := p.file.host.WriteAlign() - 1
+	head = min(-p.off&mask, p.Len)
+	return head, (p.Len - head) &^ mask
 }
 
 // avoidCuFile returns why ModeAuto stages p, or nil. The cheap questions come first, as the last one

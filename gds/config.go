@@ -29,10 +29,11 @@ type Config struct {
 type Mode int
 
 const (
-	// ModeAuto uses cuFile for a file where it provably does DMA, except for reads of what is in the
-	// page cache. All else is staged.
+	// ModeAuto uses cuFile for each kind of call that it provably serves by DMA, except for reads of what is
+	// in the page cache. All else is staged. Before cuFile 1.15 the mount decides, and the path is PathUnverified.
 	ModeAuto Mode = iota
-	// ModeDirect uses GPUDirect DMA. Opening a file fails, with the cause, where that cannot be shown.
+	// ModeDirect uses GPUDirect DMA. Opening a file fails, with the cause, where that cannot be shown. So does
+	// a write or a stream transfer on a file system that has DMA only for other calls.
 	ModeDirect
 	// ModeCuFile goes through libcufile, even in its compatibility mode.
 	ModeCuFile

@@ -39,11 +39,12 @@ func TestDirectNeedsEvidence(t *testing.T) {
 		path    Path
 		why     string
 	}{
-		"compatibility only":         {cufiledouble.CompatOnly, PathCompat, "nvidia-fs"},
-		"compatibility off":          {cufiledouble.DirectOnly, PathDirect, ""},
-		"statistics show DMA":        {cufiledouble.MixedDMA, PathDirect, ""},
-		"statistics show POSIX":      {cufiledouble.MixedPOSIX, PathCompat, "through host memory"},
-		"DMA, but nothing proves it": {cufiledouble.Personality{NVFS: true, AllowCompat: true, DMA: true}, PathUnverified, "allow_compat_mode"},
+		"compatibility only":           {cufiledouble.CompatOnly, PathCompat, "nvidia-fs"},
+		"compatibility off":            {cufiledouble.DirectOnly, PathDirect, ""},
+		"statistics show DMA":          {cufiledouble.MixedDMA, PathDirect, ""},
+		"statistics show POSIX":        {cufiledouble.MixedPOSIX, PathCompat, "through host memory"},
+		"stock DGX":                    {cufiledouble.StockDGX, PathDirect, ""},
+		"stock, on a disk without DMA": {cufiledouble.Personality{NVFS: true, AllowCompat: true}, PathCompat, "through host memory"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			useCuFileDouble(t, c.machine)

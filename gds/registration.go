@@ -13,8 +13,7 @@ import (
 
 // A registration is what cuFile makes of one file.
 type registration struct {
-	*cufileio.File // nil until cuFile is open
-	path           route.Path
+	*cufileio.File       // nil until cuFile is open
 	err            error // why a forced mode cannot serve the file
 	// fallback says why ModeAuto does not, or no longer, give the file to cuFile.
 	fallback atomic.Pointer[route.Fallback]
@@ -41,9 +40,8 @@ func (f *File) register() (route.Reason, error) {
 	if r.File, err = s.Register(f.host); err != nil {
 		return route.FileRefused, f.explainRefusal(err)
 	}
-	var doubt error
-	if r.path, doubt = s.Judge(r.File); doubt != nil && f.h.cfg.Mode != ModeCuFile {
-		return route.NoDMA, doubt
+	if f.h.cfg.Mode == ModeDirect {
+		return route.NoDMA, r.Verdict(cufileio.Call{Write: !f.host.Readable}).Doubt
 	}
 	return "", nil
 }

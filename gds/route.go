@@ -12,7 +12,7 @@ type Path string
 
 const (
 	// PathDirect is GPUDirect DMA, for which there is evidence: cuFile has a DMA driver, and either its
-	// compatibility mode is off or its statistics showed DMA for a trial read of the file.
+	// compatibility mode is off or its statistics showed DMA for a trial of that kind of call on the file's device.
 	PathDirect Path = "gds-direct"
 	// PathCompat is cuFile's compatibility mode, which goes through host memory.
 	PathCompat Path = "cufile-compat"

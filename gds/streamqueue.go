@@ -3,6 +3,7 @@ package gds
 import (
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
+	"github.com/penstock-go/penstock/internal/core/cufileio"
 	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
@@ -19,7 +20,7 @@ func (s *Stream) queue(req *track.Request, ranges []RowRange) error {
 	var staged, direct []part
 	for i, r := range ranges {
 		if e := &req.Extents[i]; !e.Stopped() && e.Len > 0 {
-			whole := part{Piece: track.Piece{Index: i, Len: e.Len}, file: r.File, buf: r.Buf, off: e.Off}
+			whole := part{Piece: track.Piece{Index: i, Len: e.Len}, file: r.File, buf: r.Buf, off: e.Off, style: cufileio.Streamed}
 			staged, direct = divide(whole, req.Write, staged, direct, &t)
 		}
 	}
@@ -162,7 +163,7 @@ func (s *Stream) queueCuFileCall(req *track.Request, p part) error {
 		}
 		// Later work has run without these bytes, so it is too late to stage them. Later requests can be.
 		p.file.registration.retryStaged(s.h.cfg.Mode, job.Err, t)
-		t.Bytes[p.file.registration.path] += job.N
+		job.Count(t)
 		req.Record(p.Piece, job.N, job.Err)
 	})
 	return nil

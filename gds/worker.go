@@ -34,6 +34,8 @@ type part struct {
 	off     int64         // in the file
 	spacing track.Spacing // if it is several rows
 	shared  bool
+	style   cufileio.Style
+	verdict *cufileio.Verdict // of a part for cuFile
 
 	at  int // where it is in the staging buffer
 	n   int64
@@ -43,12 +45,15 @@ type part struct {
 func (p *part) device() cuda.DevicePtr { return p.buf.view().Ptr() + cuda.DevicePtr(p.Pos) }
 
 func (p *part) job(write bool) cufileio.Job {
-	return p.file.registration.Job(write, p.off, p.buf.view(), p.Pos, p.Len)
+	job := p.file.registration.Job(p.verdict, write, p.off, p.buf.view(), p.Pos, p.Len)
+	job.Err = p.refusal()
+	return job
 }
 
 // sub returns the n bytes that start skip bytes into p, which is not strided.
 func (p *part) sub(skip, n int64) part {
-	return part{Piece: track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared}
+	piece := track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}
+	return part{Piece: piece, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared, style: p.style, verdict: p.verdict}
 }
 
 // work is the life of one worker.
@@ -153,12 +158,10 @@ func (w *worker) moveDirect(req *track.Request) {
 	for i := range w.direct {
 		w.jobs = append(w.jobs, w.direct[i].job(req.Write))
 	}
-	w.h.cuFile.Move(w.jobs)
+	w.h.cuFile.Move(w.jobs, &w.tally)
 	for i := range w.jobs {
 		p, job := &w.direct[i], &w.jobs[i]
-		reg := &p.file.registration
-		w.tally.Bytes[reg.path] += job.N
-		if reg.retryStaged(w.h.cfg.Mode, job.Err, &w.tally) {
+		if p.file.registration.retryStaged(w.h.cfg.Mode, job.Err, &w.tally) {
 			req.Record(p.Piece, job.N, nil)
 			w.staged = append(w.staged, p.sub(job.N, p.Len-job.N))
 		} else {

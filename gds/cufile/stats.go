@@ -29,12 +29,12 @@ func SetStatsLevel(level StatsLevel) error {
 	return tell("set the statistics level", func(lib raw.Library) error { return lib.SetStatsLevel(raw.StatsLevel(level)) })
 }
 
-// StartStats resumes counting.
+// StartStats starts the counts for each GPU. The first call zeroes all counters.
 func (d *Driver) StartStats() error {
 	return failed("start statistics", d.do(func() error { return d.lib.StartStats() }))
 }
 
-// StopStats suspends counting.
+// StopStats ends counting. cuFile 1.17 then discards the counters, and sets the level to StatsOff.
 func (d *Driver) StopStats() error {
 	return failed("stop statistics", d.do(func() error { return d.lib.StopStats() }))
 }

@@ -11,7 +11,7 @@ const (
 	// Fewer ranges than this are quicker as blocking calls.
 	minBatchEntries = 4
 	// A batch that completes nothing for this long is cancelled.
-	batchPatience = 30 * time.Second
+	maxBatchStall = 30 * time.Second
 )
 
 // batch tries the small jobs through cuFile's batches, and advances their counts. Blocking calls do
@@ -34,28 +34,43 @@ func (s *Session) batch(jobs []Job) {
 		entries, first := room[:0], &jobs[next]
 		// The writes of one batch are to one file, whose turnstile they pass together.
 		for ; next < len(jobs) && len(entries) < limit && (!first.Write || jobs[next].file == first.file); next++ {
-			if rest := jobs[next].Rest(); rest.Size > 0 && rest.Size <= BounceBytes {
+			if rest := jobs[next].Rest(); rest.Size > 0 && rest.Size <= BounceBytes && jobs[next].batchable() {
 				rest.Tag = uint64(next)
 				entries = append(entries, rest)
 			}
 		}
-		if len(entries) > 0 {
-			first.guarded(func() { s.runBatch(entries, jobs) })
+		if len(entries) == 0 {
+			continue
 		}
+		first.guarded(func() {
+			if !runBatch(s.batcher, entries, jobs) {
+				s.batcher, s.noBatches = nil, true
+			}
+		})
 	}
 }
 
-func (s *Session) runBatch(entries []cufile.BatchEntry, jobs []Job) {
+// batchable reports whether a batch would take the same path as blocking calls.
+func (j *Job) batchable() bool {
+	if !j.Unfinished() {
+		return false
+	}
+	batched := j.file.Verdict(Call{j.Write, Batched})
+	return batched.Path == j.verdict.Path && batched.Likely == j.verdict.Likely
+}
+
+// runBatch advances the jobs that entries are tagged with. If the batch does not end, it destroys it.
+func runBatch(batch cufile.Batch, entries []cufile.BatchEntry, jobs []Job) (usable bool) {
 	if !TakeBounces(len(entries)) {
-		return
+		return true
 	}
 	defer ReturnBounces(len(entries))
 	var events [maxBatchEntries]cufile.BatchEvent
-	err := s.batcher.Submit(entries)
+	err := batch.Submit(entries)
 	left := len(entries)
-	for progress := time.Now(); err == nil && left > 0 && time.Since(progress) < batchPatience; {
+	for progress := time.Now(); err == nil && left > 0 && time.Since(progress) < maxBatchStall; {
 		var n int
-		if n, err = s.batcher.Status(1, events[:left], time.Second); n > 0 {
+		if n, err = batch.Status(1, events[:left], time.Second); n > 0 {
 			progress = time.Now()
 		}
 		left -= n
@@ -66,8 +81,8 @@ func (s *Session) runBatch(entries []cufile.BatchEntry, jobs []Job) {
 		}
 	}
 	if left > 0 {
-		_ = s.batcher.Cancel() // Destroy ends the entries either way
-		s.batcher.Destroy()
-		s.batcher, s.noBatches = nil, true
+		_ = batch.Cancel() // Destroy ends the entries either way
+		batch.Destroy()
 	}
+	return left == 0
 }

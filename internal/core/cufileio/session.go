@@ -3,11 +3,13 @@ package cufileio
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/sysinfo"
 )
 
@@ -21,7 +23,8 @@ type Session struct {
 	props   cufile.Properties
 	err     error
 
-	scratch cuda.DevicePtr // for trial reads; under trials
+	disks   sync.Map                 // from deviceNumber to *disk
+	scratch map[int64]cuda.DevicePtr // for trials, by size; under counting
 
 	batching  sync.Mutex
 	batcher   cufile.Batch
@@ -40,7 +43,7 @@ func (s *Session) Open() error {
 			if err := lib.Open(); err != nil {
 				return err
 			}
-			s.Lib = lib
+			s.Lib, s.scratch = lib, map[int64]cuda.DevicePtr{}
 			s.props, err = lib.Properties()
 			return err
 		})
@@ -53,8 +56,8 @@ func (s *Session) Open() error {
 
 // Close releases whatever the session has opened. Its files are deregistered by then.
 func (s *Session) Close() (err error) {
-	if s.scratch != 0 {
-		err = s.Device.Free(s.scratch)
+	for _, ptr := range s.scratch {
+		err = errors.Join(err, s.Device.Free(ptr))
 	}
 	if s.batcher != nil {
 		err = errors.Join(err, s.Device.Do(s.batcher.Destroy))
@@ -71,6 +74,9 @@ type File struct {
 	session *Session
 	host    *hostio.File
 	handle  cufile.File
+
+	verdicts [2 * numStyles]atomic.Pointer[Verdict]
+	trials   sync.WaitGroup // that use the file
 }
 
 // Register registers a file, which stays open until Deregister, with the open session.
@@ -88,29 +94,36 @@ func (f *File) Deregister() error {
 	if f == nil || f.handle == 0 {
 		return nil
 	}
+	f.trials.Wait()
 	return f.session.Lib.DeregisterFile(f.handle)
 }
 
 // A Job is a transfer of a session's file.
 type Job struct {
 	Transfer
-	file *File
+	file    *File
+	verdict *Verdict
 }
 
-// Job returns the transfer of size bytes between off in f and pos in memory.
-func (f *File) Job(write bool, off int64, memory *gpu.View, pos, size int64) Job {
+// Job returns the transfer of size bytes between off in f and pos in memory, for calls that v has judged.
+func (f *File) Job(v *Verdict, write bool, off int64, memory *gpu.View, pos, size int64) Job {
 	entry := cufile.BatchEntry{Write: write, File: f.handle, FileOffset: off, Size: size}
 	entry.Base, entry.BufferOffset = memory.Address(pos)
-	return Job{Transfer: Transfer{BatchEntry: entry, Bounds: f.host}, file: f}
+	return Job{Transfer: Transfer{BatchEntry: entry, Bounds: f.host}, file: f, verdict: v}
 }
 
-// Move runs jobs that all read or all write, and sets the count and the error of each.
-func (s *Session) Move(jobs []Job) {
+// Move runs jobs that all read or all write, sets the count and the error of each, and adds the
+// bytes to t by their path.
+func (s *Session) Move(jobs []Job, t *route.Tally) {
 	entered := s.Device.Do(func() {
 		s.batch(jobs)
 		for i := range jobs {
-			for j := &jobs[i]; j.Unfinished(); {
+			j := &jobs[i]
+			j.Count(t)
+			for j.Unfinished() {
+				before := j.N
 				j.guarded(func() { j.Step(s.Lib) })
+				t.Bytes[j.verdict.PathOf(j.N-before)] += j.N - before
 			}
 		}
 	})
@@ -120,6 +133,9 @@ func (s *Session) Move(jobs []Job) {
 		}
 	}
 }
+
+// Count adds to t what j has moved in one call.
+func (j *Job) Count(t *route.Tally) { t.Bytes[j.verdict.PathOf(j.N)] += j.N }
 
 // guarded makes a call for j, and keeps a write apart from the file's buffered writes.
 func (j *Job) guarded(call func()) {

@@ -61,6 +61,9 @@ func (t *Transfer) Step(lib cufile.Library) {
 
 // Queue puts the whole transfer on a stream. Once that has run it, give the op's result to End.
 func (t *Transfer) Queue(lib cufile.Library, stream cufile.Stream) (cufile.AsyncOp, error) {
+	if t.Err != nil {
+		return nil, t.Err
+	}
 	call := lib.ReadAsync
 	if t.Write {
 		call = lib.WriteAsync

@@ -22,9 +22,10 @@ type block struct {
 }
 
 type settings struct {
-	nvfs, allowCompat, stats, dma atomic.Int64
-	refuseAll, fileRules          atomic.Int64
-	fileRule                      [32]struct{ device, inode, code atomic.Int64 }
+	nvfs, allowCompat, stats, dma                          atomic.Int64
+	posixWrites, posixAsync, uncountedAsync, posixMaxBytes atomic.Int64
+	refuseAll, fileRules                                   atomic.Int64
+	fileRule                                               [32]struct{ device, inode, code atomic.Int64 }
 
 	bufferLimit, batchLimit, shortCount, streamResultSet, streamResult atomic.Int64
 

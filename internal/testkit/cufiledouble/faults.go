@@ -14,12 +14,20 @@ type Personality struct {
 	AllowCompat bool // with NVFS and without this, device memory always goes by DMA
 	DMA         bool // with both of those, whether it really does
 	Stats       bool // cufile.json turns on level 3
+
+	// What goes by POSIX even with compatibility mode off.
+	POSIXWrites   bool
+	POSIXAsync    bool  // batches and streams
+	POSIXMaxBytes int64 // calls of up to this size
+
+	UncountedAsync bool // batches and streams are missing from each GPU's counts
 }
 
 // Personalities that tests often want.
 var (
 	CompatOnly = Personality{AllowCompat: true}
 	DirectOnly = Personality{NVFS: true}
+	StockDGX   = Personality{NVFS: true, AllowCompat: true, DMA: true}
 	MixedDMA   = Personality{NVFS: true, AllowCompat: true, Stats: true, DMA: true}
 	MixedPOSIX = Personality{NVFS: true, AllowCompat: true, Stats: true}
 )
@@ -27,7 +35,11 @@ var (
 // SetPersonality takes effect with the next call.
 func SetPersonality(p Personality) {
 	s := &control.set
-	for word, on := range map[*atomic.Int64]bool{&s.nvfs: p.NVFS, &s.allowCompat: p.AllowCompat, &s.dma: p.DMA, &s.stats: p.Stats} {
+	s.posixMaxBytes.Store(p.POSIXMaxBytes)
+	for word, on := range map[*atomic.Int64]bool{
+		&s.nvfs: p.NVFS, &s.allowCompat: p.AllowCompat, &s.dma: p.DMA, &s.stats: p.Stats,
+		&s.posixWrites: p.POSIXWrites, &s.posixAsync: p.POSIXAsync, &s.uncountedAsync: p.UncountedAsync,
+	} {
 		var v int64
 		if on {
 			v = 1

@@ -1,25 +1,8 @@
 package machine
 
 import (
-	"os"
-
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
-
-func (h Host) mounts() []mount {
-	f, err := os.Open(h.Path("/proc/self/mountinfo"))
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = f.Close() }()
-	table, _ := mountinfo.GetMountsFromReader(f, nil) // no table leaves the file system unknown
-	mounts := make([]mount, len(table))
-	for i, m := range table {
-		mounts[i] = mount{m.Mountpoint, m.FSType, m.Source, m.VFSOptions, uint32(m.Major), uint32(m.Minor)}
-	}
-	return mounts
-}
 
 func space(dir string) (total, free *int64) {
 	var st unix.Statfs_t

@@ -2,8 +2,6 @@
 
 package machine
 
-func (Host) mounts() []mount { return nil }
-
 func space(string) (total, free *int64) { return nil, nil }
 
 // DirectAlignment is unknown on this system.

@@ -51,7 +51,8 @@ func (h Host) Storage(dir string, gpus []GPU) Storage {
 	var m mount
 	dir = h.resolve(dir) + "/"
 	// The table is in the order of mounting, and a later mount hides what was at or under its point.
-	for _, next := range h.mounts() {
+	for _, entry := range h.Mounts() {
+		next := mount{entry.Mountpoint, entry.FSType, entry.Source, entry.VFSOptions, uint32(entry.Major), uint32(entry.Minor)}
 		if strings.HasPrefix(dir, strings.TrimSuffix(next.point, "/")+"/") && (next.point != "/" || len(m.point) <= 1) {
 			m = next
 		}

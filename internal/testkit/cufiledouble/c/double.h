@@ -29,7 +29,7 @@ enum { PAGE = 4096, BATCH_LIMIT = 128, BOUNCE_BUFFERS = 64, MAX_GPUS = 16, BY_PO
 // The memory shared with Go. control.go has the same fields in the same order.
 typedef _Atomic int64_t word;
 struct settings {
-	word nvfs, allow_compat, stats, dma;
+	word nvfs, allow_compat, stats, dma, posix_writes, posix_async, uncounted_async, posix_max_bytes;
 	word refuse_all, file_rules;
 	struct { word device, inode, code; } file_rule[32];
 	word buffer_limit, batch_limit, short_count, stream_result_set, stream_result;

@@ -8,7 +8,7 @@ enum { B_POLL = 0, B_ALLOW_COMPAT = 1 };
 static struct state {
 	int64_t generation;
 	size_t sizes[12];
-	bool bools[12], level_set, stopped;
+	bool bools[12], level_set, started;
 	char strings[3][256];
 	uint64_t totals[64], gpus[MAX_GPUS][29];
 } current = {.generation = -1};
@@ -19,6 +19,7 @@ static struct state *hold(void) {
 		current = (struct state){.generation = control->generation, .sizes = {[P_DIRECT_IO] = 16384,
 			[P_CACHE] = 131072, [P_BUFFER_CACHE] = 1024, [P_PINNED] = 33554432, [P_POLL] = 4, [P_TIMEOUT] = 5}};
 	if (!current.level_set) current.sizes[P_STATS] = control->set.stats ? 3 : 0;
+	current.started |= !current.level_set && control->set.stats;
 	current.sizes[P_BATCH] = batch_limit();
 	current.bools[B_ALLOW_COMPAT] = control->set.allow_compat || !control->set.nvfs;
 	return &current;
@@ -93,12 +94,15 @@ void count_transfer(const struct job *j, ssize_t result) {
 	struct settings *set = &control->set;
 	struct tally *t = &control->tally;
 	bool dma = j->gpu >= 0 && set->nvfs && (!set->allow_compat || (set->dma && file_rule(j->file) != BY_POSIX));
+	bool async = strstr(j->function, "Batch") || strstr(j->function, "Async");
+	if ((j->write && set->posix_writes) || (async && set->posix_async) || (int64_t)j->size <= set->posix_max_bytes) dma = false;
 	if (result >= 0) ++*(j->write ? (dma ? &t->dma_writes : &t->posix_writes) : (dma ? &t->dma_reads : &t->posix_reads));
 	struct state *s = hold();
-	if (s->sizes[P_STATS] && !s->stopped) {
+	if (s->sizes[P_STATS]) {
 		s->totals[T_OPS + 2 * j->write + (result < 0)]++;
 		if (result > 0) s->totals[T_BYTES + j->write] += result;
-		if (result >= 0 && j->gpu >= 0 && j->gpu < MAX_GPUS) {
+		bool by_gpu = s->started && s->sizes[P_STATS] == 3 && !(async && set->uncounted_async);
+		if (by_gpu && result >= 0 && j->gpu >= 0 && j->gpu < MAX_GPUS) {
 			uint64_t *g = s->gpus[j->gpu] + (j->write ? G_WRITES : 0);
 			g[G_BYTES] += result;
 			g[G_ALL]++;
@@ -131,8 +135,32 @@ API status cuFileSetParameterString(unsigned p, const char *v) {
 }
 
 API status cuFileGetStatsLevel(int *level) { ENTER(); *level = hold()->sizes[P_STATS]; return release(0); }
-API status cuFileStatsStart(void) { ENTER(); NEED_OPEN(); hold()->stopped = false; return release(0); }
-API status cuFileStatsStop(void) { ENTER(); NEED_OPEN(); hold()->stopped = true; return release(0); }
+
+static void zero_counts(struct state *s) {
+	memset(s->totals, 0, sizeof s->totals);
+	memset(s->gpus, 0, sizeof s->gpus);
+}
+
+// As in cuFile 1.17, the first start zeroes the counts, and a stop discards them and the level.
+API status cuFileStatsStart(void) {
+	ENTER();
+	NEED_OPEN();
+	struct state *s = hold();
+	if (!s->started) zero_counts(s);
+	s->started = true;
+	return release(0);
+}
+
+API status cuFileStatsStop(void) {
+	ENTER();
+	NEED_OPEN();
+	struct state *s = hold();
+	zero_counts(s);
+	s->sizes[P_STATS] = 0;
+	s->level_set = true;
+	s->started = false;
+	return release(0);
+}
 
 API status cuFileSetStatsLevel(int level) {
 	ENTER();
@@ -146,9 +174,7 @@ API status cuFileSetStatsLevel(int level) {
 API status cuFileStatsReset(void) {
 	ENTER();
 	NEED_OPEN();
-	struct state *s = hold();
-	memset(s->totals, 0, sizeof s->totals);
-	memset(s->gpus, 0, sizeof s->gpus);
+	zero_counts(hold());
 	return release(0);
 }
 
@@ -170,6 +196,7 @@ static status get_stats(size_t level, void *out, size_t size) {
 	if (result) return (status){CUDA_FAILED, result};
 	struct state *s = hold();
 	if (s->sizes[P_STATS] < level) return release(INVALID);
+	if (!s->started) all.gpu_count = 0;
 	memcpy(all.totals, s->totals, sizeof all.totals);
 	for (int i = 0; i < MAX_GPUS; i++) memcpy(all.gpus[i].counters, s->gpus[i], sizeof s->gpus[i]);
 	memcpy(out, &all, size);
