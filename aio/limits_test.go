@@ -103,7 +103,7 @@ func TestDescriptorLimit(t *testing.T) {
 	name := testkit.File(t, data)
 	held := testkit.Held(t)
 	var refused, direct bool
-	for limit := held.Descriptors - 4; limit < held.Descriptors+8; limit++ {
+	for limit := range held.Descriptors + 8 { // from 0, as the limit is on numbers, and those in use may have gaps
 		testkit.Evict(t, name)
 		h, restore := handle(t, aio.Config{}), testkit.Limit(t, unix.RLIMIT_NOFILE, uint64(limit))
 		if f, err := h.Open(name); err != nil {

@@ -56,7 +56,7 @@ func (n *ownCheck) check(ctx context.Context, p *Plan, r *Result) error {
 	}
 	err := n.run(ctx, p.host, p.compilerFor(r))
 	if t, ok := errors.AsType[*probe.Trial](err); ok && t != nil {
-		r.keep(t)
+		r.Trials = append(r.Trials, t)
 	}
 	if t, bare := err.(*probe.Trial); err == nil || bare && (t == nil || t.OK()) { //nolint:errorlint // one that wraps a success still says no
 		return nil
