@@ -29,7 +29,8 @@ func SetStatsLevel(level StatsLevel) error {
 	return tell("set the statistics level", func(lib raw.Library) error { return lib.SetStatsLevel(raw.StatsLevel(level)) })
 }
 
-// StartStats starts the counts for each GPU. The first call zeroes all counters.
+// StartStats starts the counts for each GPU. The first call zeroes all counters. After ResetStats,
+// call StopStats first: cuFile 1.15 and 1.17 would turn the statistics off.
 func (d *Driver) StartStats() error {
 	return failed("start statistics", d.do(func() error { return d.lib.StartStats() }))
 }

@@ -2,6 +2,7 @@ package cufileio
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
@@ -42,32 +43,45 @@ func (s *Session) count(write bool, move func() error) (rise gpuCounts, err erro
 	return rise, err
 }
 
-// withGPUStats has cuFile count for each GPU during f. It puts the level back, and the counters too if
-// they were off and empty. cuFileStatsStop would not do for that: it discards the level and the counts.
+// withGPUStats has cuFile count for each GPU during f, and puts the level back.
 func (s *Session) withGPUStats(f func() error) (err error) {
 	lib := s.Lib
 	level, err := lib.StatsLevel()
 	if err != nil {
 		return err
 	}
-	if level < cufile.StatsPerGPU {
-		if err := lib.SetStatsLevel(cufile.StatsPerGPU); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, lib.SetStatsLevel(level)) }()
+	defer func() { err = errors.Join(err, lib.SetStatsLevel(level)) }()
+	if err := lib.SetStatsLevel(cufile.StatsPerGPU); err != nil {
+		return err
 	}
-	found, err := lib.Stats(cufile.StatsTotals)
+	found, err := lib.Stats(cufile.StatsPerGPU)
 	if err != nil {
 		return err
 	}
-	if level == cufile.StatsOff && found.Totals.BytesRead+found.Totals.BytesWritten == 0 {
-		defer func() { err = errors.Join(err, lib.ResetStats()) }()
+	counted := func(g cufile.GPUStats) bool { return g.BytesRead+g.BytesWritten > 0 }
+	if slices.ContainsFunc(found.GPUs, counted) && found.Totals.BytesRead+found.Totals.BytesWritten > 0 {
+		return f() // the program has started them, and a second start could zero its counts
 	}
-	// The level alone lists no GPU.
-	if err := lib.StartStats(); err != nil {
+	if level == cufile.StatsOff {
+		// A stop discards our counts, and a segment of shared memory that would outlive the process.
+		defer func() { err = errors.Join(err, lib.StopStats()) }()
+	}
+	if err := startStats(lib); err != nil {
 		return err
 	}
 	return f()
+}
+
+// startStats is needed because the level alone counts for no GPU.
+func startStats(lib cufile.Library) error {
+	if err := lib.StartStats(); err != nil {
+		return err
+	}
+	// After a reset, a start reports success and turns the statistics off, unless a stop comes between.
+	if level, err := lib.StatsLevel(); err != nil || level != cufile.StatsOff {
+		return err
+	}
+	return errors.Join(lib.StopStats(), lib.SetStatsLevel(cufile.StatsPerGPU), lib.StartStats())
 }
 
 func (s *Session) gpuCounts(write bool) (gpuCounts, error) {

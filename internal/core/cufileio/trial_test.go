@@ -94,23 +94,35 @@ func TestTrialsFindCompatibilityMode(t *testing.T) {
 func TestTrialKeepsTheProgramsCounts(t *testing.T) {
 	f := registered(t, cufiledouble.StockDGX)
 	s, read := f.session, trial{f, Call{}, 8192}
-	defer func() { check(t, s.Lib.StopStats()) }()
-	for _, level := range []cufile.StatsLevel{cufile.StatsOff, cufile.StatsTotals, cufile.StatsPerGPU} {
+	for _, c := range []struct {
+		level       cufile.StatsLevel
+		reset, idle bool
+	}{
+		{level: cufile.StatsOff}, {level: cufile.StatsTotals}, {level: cufile.StatsPerGPU},
+		{level: cufile.StatsPerGPU, reset: true}, {level: cufile.StatsPerGPU, reset: true, idle: true},
+	} {
 		check(t, s.Lib.SetStatsLevel(cufile.StatsPerGPU))
 		check(t, s.Lib.StartStats())
-		check(t, s.Lib.ResetStats())
-		check(t, s.Device.Run(func() error { return read.move(f) }))
-		check(t, s.Lib.SetStatsLevel(level))
+		if c.reset {
+			check(t, s.Lib.ResetStats())
+		}
+		want := uint64(read.size)
+		if !c.idle {
+			check(t, s.Device.Run(func() error { return read.move(f) }))
+			want += uint64(read.size)
+		}
+		check(t, s.Lib.SetStatsLevel(c.level))
 
 		if v := read.run(); v.Path == route.CuFileUnverified {
-			t.Errorf("at level %d: %v", level, v.Doubt)
+			t.Errorf("%+v: %v", c, v.Doubt)
 		}
-		if got, err := s.Lib.StatsLevel(); got != level || err != nil {
-			t.Errorf("level %d became %d: %v", level, got, err)
+		if got, err := s.Lib.StatsLevel(); got != c.level || err != nil {
+			t.Errorf("%+v: the level became %d: %v", c, got, err)
 		}
-		check(t, s.Lib.SetStatsLevel(cufile.StatsTotals))
-		if stats, err := s.Lib.Stats(cufile.StatsTotals); stats.Totals.BytesRead != 2*8192 || err != nil {
-			t.Errorf("at level %d, the program's read and the trial's count as %d bytes: %v", level, stats.Totals.BytesRead, err)
+		check(t, s.Lib.SetStatsLevel(cufile.StatsPerGPU))
+		if stats, err := s.Lib.Stats(cufile.StatsPerGPU); stats.Totals.BytesRead != want || err != nil {
+			t.Errorf("%+v: want %d bytes read, the trial's among them: %+v, %v", c, want, stats, err)
 		}
+		check(t, s.Lib.StopStats())
 	}
 }

@@ -8,7 +8,7 @@ enum { B_POLL = 0, B_ALLOW_COMPAT = 1 };
 static struct state {
 	int64_t generation;
 	size_t sizes[12];
-	bool bools[12], level_set, started;
+	bool bools[12], level_set, started, was_reset;
 	char strings[3][256];
 	uint64_t totals[64], gpus[MAX_GPUS][29];
 } current = {.generation = -1};
@@ -142,11 +142,16 @@ static void zero_counts(struct state *s) {
 }
 
 // As in cuFile 1.17, the first start zeroes the counts, and a stop discards them and the level.
+// A start after a reset, with no stop between, zeroes both and reports success.
 API status cuFileStatsStart(void) {
 	ENTER();
 	NEED_OPEN();
 	struct state *s = hold();
-	if (!s->started) zero_counts(s);
+	if (!s->started || s->was_reset) zero_counts(s);
+	if (s->was_reset) {
+		s->sizes[P_STATS] = 0;
+		s->level_set = true;
+	}
 	s->started = true;
 	return release(0);
 }
@@ -158,7 +163,7 @@ API status cuFileStatsStop(void) {
 	zero_counts(s);
 	s->sizes[P_STATS] = 0;
 	s->level_set = true;
-	s->started = false;
+	s->started = s->was_reset = false;
 	return release(0);
 }
 
@@ -174,7 +179,9 @@ API status cuFileSetStatsLevel(int level) {
 API status cuFileStatsReset(void) {
 	ENTER();
 	NEED_OPEN();
-	zero_counts(hold());
+	struct state *s = hold();
+	zero_counts(s);
+	s->was_reset = s->started;
 	return release(0);
 }
 
