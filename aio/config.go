@@ -18,8 +18,8 @@ type Config struct {
 	// Parallelism is the number of workers, DeepSpeed's intra_op_parallelism: at most 1024, and by default
 	// GOMAXPROCS, kept between 4 and 16.
 	Parallelism int
-	// MaxPending is the number of unfinished requests at which a Start method blocks, until there is room
-	// or its context ends: at most 1,048,576, and 1024 by default.
+	// MaxPending is the number of unfinished reads, or of unfinished writes, at which a Start method blocks,
+	// until there is room or its context ends: at most 1,048,576, and 1024 by default.
 	MaxPending int
 	// SingleSubmit hands each operation to the kernel by itself: DeepSpeed's single_submit.
 	SingleSubmit bool

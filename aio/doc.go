@@ -11,6 +11,7 @@
 //   - A request is done only when nothing can touch its buffer any more, after an error or a cancel too.
 //     Until then the caller must not write the buffer, nor read the buffer of a read.
 //   - Requests are not ordered against each other. Wait for a write before reading or writing the same bytes.
+//     Reads pass queued writes, which are never starved.
 //   - A count is of the bytes before the first failure. After a failed or cancelled request the rest of
 //     its range is unspecified, in the buffer or the file, and a write may have extended the file to
 //     the range's end. A read that meets the end of the file leaves the rest of the buffer alone,

@@ -15,6 +15,8 @@
 //
 //   - A handle works in its device's primary context, which the CUDA runtime and PyTorch use too. It
 //     touches no other device, and every call leaves the thread's current context as it was.
+//   - Calls work while a thread captures a CUDA graph, and leave the capture and the thread's capture mode
+//     alone. Only work on the capturing stream itself is refused.
 //   - A plain request is not ordered against any stream, the default one included. Kernels that use the
 //     buffer must have finished before the request starts. Once it is done, any work that is launched
 //     afterwards, on any stream, sees the data. The same goes for the copy methods of [Buffer].

@@ -43,3 +43,16 @@ func TestReadsPassWritesThatHoldEveryWorker(t *testing.T) {
 	check(t, to.Sync())
 	testkit.FileHolds(t, to.Name(), data)
 }
+
+func TestAStreamReadPassesWritesThatHoldTheStaging(t *testing.T) {
+	needDouble(t) // a real driver may not pin memory while a stream is held
+	h, data := handle(t, Config{Mode: ModeStaged, StagingBytes: mib, IO: aio.Config{Cache: aio.CacheBuffered}}), testkit.Random(1, 64*kib)
+	from, to := open(t, h, testkit.File(t, data)), open(t, h, testkit.File(t, nil))
+	src, dst, writing, reading := upload(t, h, filler(mib/2)), upload(t, h, filler(len(data))), newStream(t, h), newStream(t, h)
+	release := holdWrites(to)
+	wrote := writing.StartWrite(t.Context(), to, src, 0)
+	moves(t, reading.StartRead(t.Context(), from, dst, 0), len(data))
+	release()
+	moves(t, wrote, mib/2)
+	holds(t, dst, data)
+}

@@ -22,7 +22,7 @@ import (
 // Beyond its count, the buffer of a read that failed or met the end of the file may have been overwritten:
 // with zeros if it was staged.
 //
-// Start blocks only for back-pressure: at MaxPending requests, and while the handle's streams have half
+// Start blocks only for back-pressure: at MaxPending reads or writes, and while the handle's streams have half
 // of StagingBytes queued. A transfer that is larger than that, or that gives cuFile more than 128 ranges,
 // cannot be queued ahead. Its Start waits for the stream to get there, and returns when it has ended.
 //
@@ -152,8 +152,14 @@ func (s *Stream) Ready() (ready bool, err error) {
 	return ready, opError("query stream", err)
 }
 
-// Close waits for the stream's transfers, and destroys the stream unless it is borrowed.
+// Close waits for the stream's transfers, and destroys the stream unless it is borrowed. If it cannot
+// because the stream is capturing, it changes nothing.
 func (s *Stream) Close() error {
+	if s.owned {
+		if err := s.hold(func() error { return s.h.device.CheckNotCapturing(s.raw) }); errors.Is(err, cuda.ErrCapturing) {
+			return opError("close stream", err)
+		}
+	}
 	if !s.h.streams.remove(s) {
 		return opError("close stream", gpu.ErrStreamClosed)
 	}
@@ -165,7 +171,8 @@ func (s *Stream) release() (err error) {
 	gpu.Unseal(s).Close()
 	s.pending.Wait()
 	device := s.h.device
-	if s.cuFile {
+	// cuFile may wait for the stream, which would ruin a capture. Left alone, the registration ends with cuFile.
+	if s.cuFile && !errors.Is(device.CheckNotCapturing(s.raw), cuda.ErrCapturing) {
 		err = device.Run(func() error { return s.h.cuFile.Lib.DeregisterStream(s.forCuFile()) })
 	}
 	if s.owned {

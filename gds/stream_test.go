@@ -218,12 +218,12 @@ func TestStreamsDoNotDeadlock(t *testing.T) {
 		cfg := small(mode)
 		cfg.StagingBytes = 2 * mib
 		h := handle(t, cfg)
-		const size = mib + 777
 		f := open(t, h, testkit.File(t, nil))
 		var transfers, freer sync.WaitGroup
-		for i := range 3 {
+		// The first is queued between gates, and the second is too large for that.
+		for i, size := range []int{mib/2 + 777, mib + 777, mib + 777} {
 			data := testkit.Random(uint64(i), size)
-			s, src, dst, off := newStream(t, h), upload(t, h, data), upload(t, h, filler(size)), int64(i*size)
+			s, src, dst, off := newStream(t, h), upload(t, h, data), upload(t, h, filler(size)), int64(i*(mib+777))
 			defer func() { holds(t, dst, data) }()
 			transfers.Go(func() {
 				for range 8 {

@@ -1,6 +1,8 @@
 package gds
 
 import (
+	"context"
+
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/core/cufileio"
@@ -56,6 +58,20 @@ func (s *Stream) queue(req *track.Request, ranges []RowRange) error {
 // runPlain is queue for a request whose Start has to block anyway. That alone keeps later work off the
 // stream, so the request needs no gates between its copies, and runs as fast as any other.
 func (s *Stream) runPlain(req *track.Request, ranges []RowRange) error {
+	if err := s.awaitEarlierWork(req.Context); err != nil {
+		return err
+	}
+	s.h.queue.Push(req, ranges)
+	<-req.Done()
+	return nil
+}
+
+// awaitEarlierWork is a Sync that can be cancelled.
+func (s *Stream) awaitEarlierWork(ctx context.Context) error {
+	// A gate's callback could have to wait for those of other streams.
+	if idle, err := s.h.device.QueryStream(s.raw); idle || err != nil {
+		return err
+	}
 	gate, err := cuda.NewGate(false)
 	if err != nil {
 		return err
@@ -67,16 +83,11 @@ func (s *Stream) runPlain(req *track.Request, ranges []RowRange) error {
 	reached := make(chan error, 1)
 	s.pending.Go(func() { reached <- gate.Reached() })
 	select {
-	case err = <-reached:
-	case <-req.Context.Done():
-		err = track.Cancelled(req.Context)
-	}
-	if err != nil {
+	case err := <-reached:
 		return err
+	case <-ctx.Done():
+		return track.Cancelled(ctx)
 	}
-	s.h.queue.Push(req, ranges)
-	<-req.Done()
-	return nil
 }
 
 // queueDirect gives cuFile its parts, and returns what has to be staged after all.

@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/model"
 )
 
 // asBlocks cuts b into blocks, gives each a random place in f, and returns what f then holds of data.
@@ -120,4 +121,22 @@ func TestAStreamWriteThatIsCalledOffSparesSync(t *testing.T) {
 	testkit.Fails(t, err, cuda.ErrCapturing)
 	check(t, f.Sync())
 	testkit.FileHolds(t, f.Name(), nil)
+}
+
+// The other sweeps have too little staging for their transfer to be queued ahead.
+func TestEveryCallOfAQueuedTransferMayFail(t *testing.T) {
+	needDouble(t)
+	cfg := tight(ModeStaged)
+	cfg.StagingBytes = 2 * mib
+	check(t, handle(t, cfg).Close()) // the driver is loaded only once
+	fault := model.Fault{Arm: func(nth int) { cudadouble.FailNth(nth, cuda.ErrUnknown) }, Disarm: cudadouble.Disarm}
+	model.Sweep(t, model.Stream, fault, func(name string) (model.Session, error) { return openSession(cfg, name, model.Stream) })
+}
+
+func TestACapturingStreamStaysOpen(t *testing.T) {
+	needGPU(t)
+	h := handle(t, Config{Mode: ModeStaged})
+	s := newStream(t, h)
+	check(t, cudadouble.Capture(h.device, s.raw, func() { testkit.Fails(t, s.Close(), fs.ErrInvalid, "capturing") }))
+	check(t, s.Close())
 }

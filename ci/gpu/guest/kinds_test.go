@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/gds/cufile"
 	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
@@ -49,6 +50,17 @@ func TestEachKindOfCallBesideACapture(t *testing.T) {
 			capturing(t, kind, func(trial *trial, _ cuda.Stream) error { return trial.call() })
 		})
 	}
+}
+
+func TestCuFileRefusesACapturingStream(t *testing.T) {
+	capturing(t, "cufile-register", func(trial *trial, s cuda.Stream) error {
+		return attempt(func() {
+			r := newRaw(trial)
+			registered := must(r.driver.RegisterStream(must(r.handle.BorrowStream(uintptr(s))), 0))
+			_, err := registered.StartRead(r.file, cufile.Device(r.buffer), 0)
+			testkit.Fails(t, err, cuda.ErrCapturing)
+		})
+	})
 }
 
 func TestACapturingStreamIsRefused(t *testing.T) {
