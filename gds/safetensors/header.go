@@ -13,7 +13,7 @@ const (
 	lengthBytes       = 8
 	maxHeaderBytes    = 100_000_000
 	maxDimensions     = 1024
-	typicalEntryBytes = 100
+	typicalEntryBytes = 80
 	metadataKey       = "__metadata__"
 )
 
@@ -57,8 +57,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 		return h, truncatedError{size, dataStart}
 	}
 	s := newScanner(io.NewSectionReader(file, lengthBytes, int64(length)))
-	// Growing these would take a third of the time. The bound is for a header that is mostly something else.
-	likely := int(min(length/typicalEntryBytes, 1<<12))
+	likely := likelyEntries(int64(length))
 	seen := make(map[string]bool, likely)
 	h.entries = make([]Entry, 0, likely)
 	s.object(func(name string) {
@@ -66,7 +65,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 		case seen[name]:
 			s.fail("the header has %q twice", clip(name))
 		case name == metadataKey:
-			s.within("field", name, func() { h.metadata = s.stringMap() })
+			s.within("field", name, func() { h.metadata = s.stringMap(0) })
 		default:
 			s.within("tensor", name, func() { h.entries = append(h.entries, s.entry(name)) })
 		}
@@ -78,11 +77,15 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	return h, place(h.entries, dataStart, size)
 }
 
-func (s *scanner) stringMap() map[string]string {
+// likelyEntries guesses the tensors in some JSON, as growing their tables would take a third of the time.
+// The bound is for a header that is mostly something else.
+func likelyEntries(bytes int64) int { return int(min(bytes/typicalEntryBytes, 1<<12)) }
+
+func (s *scanner) stringMap(likely int) map[string]string {
 	if s.null() {
 		return nil
 	}
-	m := map[string]string{}
+	m := make(map[string]string, likely)
 	s.object(func(key string) {
 		if _, twice := m[key]; twice {
 			s.fail("it has %q twice", clip(key))
@@ -99,7 +102,7 @@ var entryFields = [...]string{"dtype", "shape", "data_offsets"}
 // entry leaves Offset counted from the start of the data.
 func (s *scanner) entry(name string) Entry {
 	e := Entry{Info: Info{Name: name}}
-	var offsets []int64
+	offsets := make([]int64, 0, 2)
 	var seen [len(entryFields)]bool
 	s.object(func(key string) {
 		field := slices.Index(entryFields[:], key)
@@ -114,9 +117,9 @@ func (s *scanner) entry(name string) Entry {
 		case "dtype":
 			e.DType = DType(s.text())
 		case "shape":
-			e.Shape = s.counts(key, maxDimensions)
+			e.Shape = s.counts(make([]int64, 0, 2), key, maxDimensions)
 		default:
-			offsets = s.counts(key, 2)
+			offsets = s.counts(offsets[:0], key, 2)
 		}
 	})
 	if missing := slices.Index(seen[:], false); missing >= 0 {
@@ -129,15 +132,14 @@ func (s *scanner) entry(name string) Entry {
 	case err != nil:
 		s.fail("%w", err)
 	case offsets[1]-offsets[0] != e.size:
-		s.fail("its dtype and shape make %d bytes, but its data_offsets are %v", e.size, offsets)
+		s.fail("its dtype and shape make %d bytes, but its data_offsets are [%d %d]", e.size, offsets[0], offsets[1])
 	default:
 		e.Offset = offsets[0]
 	}
 	return e
 }
 
-func (s *scanner) counts(field string, most int) []int64 {
-	all := make([]int64, 0, 2)
+func (s *scanner) counts(all []int64, field string, most int) []int64 {
 	s.array(func() {
 		if len(all) == most {
 			s.fail("its %s has more than %d numbers", field, most)

@@ -15,7 +15,7 @@ type weightMap map[string]string
 func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	s := newScanner(io.NewSectionReader(file, 0, min(size, maxHeaderBytes)))
 	s.fill() // a failure is reported below
-	start := s.rest()[:min(s.filled, 64)]
+	start := s.buffer[:min(len(s.input), 64)]
 	if other := otherFormat(start); other != nil {
 		return nil, other
 	}
@@ -36,7 +36,7 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 			s.fail("the index has weight_map twice")
 		default:
 			seen = true
-			s.within("field", key, func() { listed = s.stringMap() })
+			s.within("field", key, func() { listed = s.stringMap(likelyEntries(size)) })
 		}
 	})
 	if s.err != nil && s.ended {

@@ -1,7 +1,6 @@
 package safetensors
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,13 +18,15 @@ const maxDepth = 128
 //
 // The first error sticks, and makes every later call return at once.
 type scanner struct {
-	in         io.Reader
-	buffer     []byte
-	at, filled int // the input that is left in the buffer
-	token      []byte
-	depth      int
-	ended      bool // a read has met the end of the input
-	err        error
+	in     io.Reader
+	buffer []byte
+	// input is a copy of what was read last. Plain strings are parts of it, and so cost no allocation each.
+	input string
+	at    int
+	token []byte
+	depth int
+	ended bool // a read has met the end of the input
+	err   error
 }
 
 func newScanner(r io.Reader) *scanner { return &scanner{in: r, buffer: make([]byte, 64<<10)} }
@@ -36,34 +37,28 @@ func (s *scanner) fail(format string, args ...any) {
 	}
 }
 
-// fill reports whether there is input in the buffer, after reading more if need be.
-func (s *scanner) fill() bool {
-	if s.at == s.filled && s.err == nil {
-		n, err := io.ReadAtLeast(s.in, s.buffer, 1)
-		s.at, s.filled = 0, n
-		if errors.Is(err, io.EOF) {
-			s.ended = true
-		} else {
-			s.err = err
-		}
-	}
-	return s.err == nil && s.at < s.filled
-}
+// fill reports whether there is input left, after reading more if need be.
+func (s *scanner) fill() bool { return s.err == nil && (s.at < len(s.input) || s.read()) }
 
-func (s *scanner) rest() []byte { return s.buffer[s.at:s.filled] }
+func (s *scanner) read() bool {
+	n, err := io.ReadAtLeast(s.in, s.buffer, 1)
+	s.input, s.at = string(s.buffer[:n]), 0
+	if errors.Is(err, io.EOF) {
+		s.ended = true
+	} else {
+		s.err = err
+	}
+	return err == nil
+}
 
 func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
 
 // peek returns the next byte that is not white space. It reports false at the end, or after an error.
 func (s *scanner) peek() (byte, bool) {
-	for s.fill() {
-		for i, c := range s.rest() {
-			if !isSpace(c) {
-				s.at += i
-				return c, true
-			}
+	for ; s.fill(); s.at++ {
+		if c := s.input[s.at]; !isSpace(c) {
+			return c, true
 		}
-		s.at = s.filled
 	}
 	return 0, false
 }
@@ -127,11 +122,11 @@ func (s *scanner) text() string {
 	s.token = append(s.token[:0], '"')
 	escapes := false
 	for escaped := false; s.err == nil; {
-		if !s.fill() || s.buffer[s.at] < ' ' {
+		if !s.fill() || s.input[s.at] < ' ' {
 			s.fail("a string in the JSON is not closed, or has a control character")
 			return ""
 		}
-		c := s.buffer[s.at]
+		c := s.input[s.at]
 		s.at++
 		if s.token = append(s.token, c); c == '"' && !escaped {
 			break
@@ -151,21 +146,20 @@ func (s *scanner) text() string {
 	return ""
 }
 
-// plainText takes the rest of a string that is all in the buffer, in ASCII and without escapes, as nearly
+// plainText takes the rest of a string that is all in the input, in ASCII and without escapes, as nearly
 // all are.
 func (s *scanner) plainText() (text string, ok bool) {
-	end := bytes.IndexByte(s.rest(), '"')
-	if end < 0 || s.err != nil {
-		return "", false
-	}
-	raw := s.rest()[:end]
-	for _, c := range raw {
-		if c < ' ' || c >= utf8.RuneSelf || c == '\\' {
+	rest := s.input[s.at:]
+	for i := range len(rest) {
+		switch c := rest[i]; {
+		case c == '"' && s.err == nil:
+			s.at += i + 1
+			return rest[:i], true
+		case c < ' ' || c >= utf8.RuneSelf || c == '\\':
 			return "", false
 		}
 	}
-	s.at += end + 1
-	return string(raw), true
+	return "", false
 }
 
 func (s *scanner) unescape() (text string) {
@@ -201,7 +195,7 @@ func (s *scanner) word() []byte {
 	s.token = s.token[:0]
 	s.peek()
 	for s.fill() && len(s.token) < 1024 {
-		c := s.buffer[s.at]
+		c := s.input[s.at]
 		if c == ',' || c == ']' || c == '}' || isSpace(c) {
 			break
 		}
