@@ -88,6 +88,20 @@ func TestRanksShareTheirDiskReads(t *testing.T) {
 	}
 }
 
+func TestRowsLoadNothingBesideThemselves(t *testing.T) {
+	testkit.NeedDirectIO(t)
+	name, h := testkit.File(t, make([]byte, 24*mib)), handle(t, aio.Config{})
+	testkit.Evict(t, name)
+	f := open(t, h, name)
+	for column := range int64(2) { // the second finds the first's pages
+		rows := aio.Rows{Off: mib + column*100, Size: 100, Stride: kib, Count: 6 * kib}
+		moves(t, h.StartReadRows(t.Context(), []aio.RowRange{{File: f, Buf: make([]byte, 600*kib), Rows: rows}}), 600*kib)
+	}
+	if cached := testkit.Resident(t, name); cached != 6*mib {
+		t.Errorf("rows that span %d bytes left %d in the cache", 6*mib, cached)
+	}
+}
+
 func TestRowsOfAShrunkenFile(t *testing.T) {
 	data := testkit.Random(4, mib)
 	rows := model.Rows{Off: 10, Size: 100, Stride: 256, Count: mib / 256}

@@ -34,9 +34,9 @@ type Transfer struct {
 
 	step          step
 	bounce        bounce
-	mustBounce    bool // the kernel cannot do DMA to Buf
-	mappingFailed bool
-	stalls        int // steps in a row that moved nothing
+	mustBounce    bool  // the kernel cannot do DMA to Buf
+	unmappedUntil int64 // rows before this offset have had their try through the mapping
+	stalls        int   // steps in a row that moved nothing
 }
 
 // A step is one system call, or one copy from the mapped file.

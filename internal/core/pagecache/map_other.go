@@ -22,6 +22,9 @@ func (*Map) ReadHot([]byte, int64) int { return 0 }
 
 func (*Map) state(_, _ int64) State { return Unknown }
 
+// LoadHuge loads nothing here.
+func (*Map) LoadHuge(_, _ int64) {}
+
 // Visit maps nothing here.
 func (*Map) Visit(_, _, _ int64, _ func([]byte)) bool { return false }
 

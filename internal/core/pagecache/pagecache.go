@@ -16,6 +16,9 @@ const (
 // only the missing pages.
 const grainBytes = 64 << 10
 
+// HugeBytes is the size of the folio that LoadHuge asks for.
+const HugeBytes = 2 << 20
+
 // Run returns the state of the range's start, and how many of its n bytes share that state.
 func (m *Map) Run(off, n int64) (State, int64) {
 	for {

@@ -4,17 +4,23 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
+// maxVisitedBytes bounds what a view adds to the process's resident size. Unmapping each range after its
+// visit would interrupt every CPU each time, which costs a tenth of a load.
+const maxVisitedBytes = 256 << 20
+
 // A view is one mapping of the whole file, made at first use. A mapping for each range would have the
 // workers queue for the lock on the address space.
 type view struct {
 	mapping sync.Once
-	bytes   []byte // nil if the file cannot be mapped
+	bytes   []byte       // nil if the file cannot be mapped
+	visited atomic.Int64 // bytes since the pages were last unmapped
 }
 
 func (v *view) open(fd int, size int64) {
@@ -23,22 +29,52 @@ func (v *view) open(fd int, size int64) {
 		return
 	}
 	if bytes, err := unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED); err == nil {
-		_ = unix.Madvise(bytes, unix.MADV_RANDOM) // advice: no read-ahead for a page that has been evicted
+		// Advice: a fault reads its huge page, and nothing beyond it.
+		_ = unix.Madvise(bytes, unix.MADV_RANDOM)
+		if hugePagesFit {
+			_ = unix.Madvise(bytes, unix.MADV_HUGEPAGE)
+		}
 		v.bytes = bytes
 	}
 }
 
-// Visit shows read the n cached bytes at off, in place. size is the file's length. It reports false if the
-// file cannot be mapped or read did not finish, as when the file has shrunk. Even after true, the bytes of
-// the last page that are past the end of a shrunken file have been shown as zeros.
-func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
+// pages returns the mapped pages of n bytes at off, or nil. size is the file's length.
+func (m *Map) pages(off, n, size int64) []byte {
 	m.view.mapping.Do(func() { m.view.open(m.fd, size) })
 	if off+n > int64(len(m.view.bytes)) {
+		return nil
+	}
+	return m.view.bytes[off/pageBytes*pageBytes : off+n]
+}
+
+// With larger pages, a huge one is up to 512 MiB.
+var hugePagesFit = pageBytes == 4096
+
+// LoadHuge asks for the HugeBytes at off, a multiple of that, to be cached as one folio, and waits. A plain
+// read fills single pages, which takes many times the CPU and splits the disk's request. A kernel that
+// cannot do it loads less, or nothing.
+func (m *Map) LoadHuge(off, size int64) {
+	if page := m.pages(off, 1, size); page != nil && hugePagesFit {
+		_ = unix.Madvise(page, unix.MADV_POPULATE_READ) // the read that follows meets any error again
+	}
+}
+
+// Visit shows read the n cached bytes at off, in place. size is the file's length. It reports false if they
+// are not all cached, the file cannot be mapped, or read did not finish, as when the file has shrunk. Even
+// after true, the bytes of the last page that are past the end of a shrunken file
+// have been shown as zeros.
+func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
+	if m.state(off, n) != Cached {
 		return false
 	}
-	pages := m.view.bytes[off/pageBytes*pageBytes : off+n]
-	// This leaves the pages in the cache, and keeps the process's resident size from growing with the file.
-	defer unix.Madvise(pages, unix.MADV_DONTNEED) //nolint:errcheck // advice
+	pages := m.pages(off, n, size)
+	if pages == nil {
+		return false
+	}
+	if m.view.visited.Add(n) > maxVisitedBytes {
+		m.view.visited.Store(n)
+		_ = unix.Madvise(m.view.bytes, unix.MADV_DONTNEED) // the pages stay cached, and other visitors fault them in again
+	}
 	// One call costs less than the faults. Kernels before 5.14 do not know it.
 	if err := unix.Madvise(pages, unix.MADV_POPULATE_READ); err != nil && err != unix.EINVAL { //nolint:errorlint // a bare errno
 		return false
