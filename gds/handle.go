@@ -30,6 +30,7 @@ type Handle struct {
 	toDevice  *link
 	toHost    *link
 	pace      *pace
+	staging   []stagingMemory // by worker
 	streams   streamSide
 	errs      []error // from each worker's end
 
@@ -69,6 +70,8 @@ func newHandle(host sysinfo.Host, cfg Config) (h *Handle, err error) {
 	h.ledger.Counters.Logger = io.Logger
 	h.pace = newPace(io.Parallelism)
 	h.toDevice, h.toHost = newLink(h.device, cuda.ToDevice, io.Parallelism), newLink(h.device, cuda.ToHost, 1)
+	h.staging = make([]stagingMemory, io.Parallelism+1)
+	h.staging[io.Parallelism].pageable = true
 	h.errs = make([]error, io.Parallelism+1)
 	h.queue = track.NewQueue[[]RowRange](io.Parallelism, int64(h.slotBytes), h.work)
 	return h, nil
@@ -179,7 +182,7 @@ func (h *Handle) Close() error {
 		h.using.Lock()
 		defer h.using.Unlock()
 		h.queue.Close()
-		err := errors.Join(errors.Join(h.errs...), h.toDevice.close(), h.toHost.close(), h.streams.close(),
+		err := errors.Join(errors.Join(h.errs...), h.freeStaging(), h.toDevice.close(), h.toHost.close(), h.streams.close(),
 			h.engines.Close(), h.cuFile.Close(), h.device.Release())
 		if err != nil {
 			return fmt.Errorf("gds: close: %w", err)

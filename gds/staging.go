@@ -1,11 +1,7 @@
 package gds
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/penstock-go/penstock/csrc/cuda"
-	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/route"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
@@ -13,15 +9,12 @@ import (
 // A stager is one worker's share of the staged pipeline: two pinned buffers. It reads into one while
 // the other crosses to the GPU.
 type stager struct {
-	h     *Handle
-	files fileSide
-	// Both buffers. They are made at first use, so that a handle that reads little pins little.
-	memory   []byte
-	free     func() error
-	pageable bool // for the worker on standby, as the others have all that may be pinned
-	slots    [slotsPerWorker]slot
-	next     int // the slot to use next, which is the one that has waited longest
-	copies   []cuda.Copy
+	h      *Handle
+	files  fileSide
+	memory *stagingMemory
+	slots  [slotsPerWorker]slot
+	next   int // the slot to use next, which is the one that has waited longest
+	copies []cuda.Copy
 }
 
 type slot struct {
@@ -30,29 +23,9 @@ type slot struct {
 	parts  []part
 }
 
-func (s *stager) init(h *Handle) {
-	s.h = h
+func (s *stager) init(h *Handle, worker int) {
+	s.h, s.memory = h, &h.staging[worker]
 	s.files.init(&h.cfg.IO, h.engines)
-}
-
-func (s *stager) allocate() error {
-	size := slotsPerWorker * s.h.slotBytes
-	switch {
-	case s.memory != nil:
-	case s.pageable:
-		m, err := hostmem.Map(size, s.h.device.NUMANode)
-		if err != nil {
-			return fmt.Errorf("map %d bytes of staging memory: %w", size, err)
-		}
-		s.memory, s.free = m.Bytes, m.Unmap
-	default:
-		pinned, err := s.h.device.Pin(size, &s.h.ledger.Counters.Pinned)
-		if err != nil {
-			return err
-		}
-		s.memory, s.free = pinned.Bytes, pinned.Free
-	}
-	return nil
 }
 
 // move stages parts, which fit in one buffer, or in both of an idle stager if double is set. A read is
@@ -63,11 +36,11 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	}
 	sl := &s.slots[s.next]
 	s.settle(sl)
-	if err := s.allocate(); err != nil {
+	staging, err := s.memory.get(s.h)
+	if err != nil {
 		record(req, parts, err, t)
 		return
 	}
-	staging := s.memory
 	if !double {
 		staging = staging[s.next*s.h.slotBytes:][:s.h.slotBytes]
 	}
@@ -156,10 +129,4 @@ func (s *stager) drainOthers(next *track.Request) {
 	}
 }
 
-func (s *stager) close() error {
-	err := s.files.lane.Close()
-	if s.memory != nil {
-		err = errors.Join(err, s.free())
-	}
-	return err
-}
+func (s *stager) close() error { return s.files.lane.Close() }

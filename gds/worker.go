@@ -22,6 +22,7 @@ type worker struct {
 	jobs    []cufileio.Job
 	tally   route.Tally // of the last batch
 	reading bool
+	shared  bool // the last batch had bytes that go through the page cache for other ranks
 	remote  bool // the last batch had a file that is on a server
 	standby bool // it only reads, and only beside writes
 }
@@ -62,8 +63,7 @@ func (h *Handle) work(id int) {
 	if w.standby && !h.engines.AddStandby() {
 		return
 	}
-	w.stager.init(h)
-	w.stager.pageable = w.standby
+	w.stager.init(h, id)
 	h.errs[id] = w.run()
 }
 
@@ -86,9 +86,10 @@ func (w *worker) run() error {
 	}
 }
 
-// fromDisk reports whether the last batch was a staged read, mostly from the disk.
+// fromDisk reports whether the last batch was a staged read, mostly from the disk. One with shared
+// bytes does not count: its time is that of the page cache and of other ranks, and tells the pace nothing.
 func (w *worker) fromDisk() bool {
-	return w.reading && w.tally.Bytes[route.Direct] > w.tally.Bytes[route.Buffered]
+	return w.reading && !w.shared && w.tally.Bytes[route.Direct] > w.tally.Bytes[route.Buffered]
 }
 
 // readDisk takes batches for as long as they are from the disk, at the handle's pace. Beside a disk the
@@ -120,13 +121,14 @@ func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 func (w *worker) move(b *track.Batch[[]RowRange]) {
 	req := b.Request
 	w.stager.drainOthers(req)
-	w.reading, w.remote = !req.Write, false
+	w.reading, w.remote, w.shared = !req.Write, false, false
 	w.staged, w.direct, w.tally = w.staged[:0], w.direct[:0], route.Tally{}
 	for _, piece := range b.Pieces {
 		r := b.Payload[piece.Index]
 		w.remote = w.remote || r.File.host.Remote()
 		hostio.ReserveFor(r.File.host, req, piece)
 		e := &req.Extents[piece.Index]
+		w.shared = w.shared || e.Shared
 		p := part{Piece: piece, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
 		if r.Host != nil {
 			w.readToHost(req, p, r.Host[piece.Pos:])

@@ -116,6 +116,8 @@ def counters() -> tuple[float, float, int]:
 
 def serve(job: Job, load: Callable[[Job, ExitStack], Tensors]) -> None:
     with ExitStack() as later:  # closing is not timed, as Penstock's is not
+        if job.world > 1:
+            torch.set_num_threads(1)  # as torchrun does, or the ranks' threads would fight over the CPUs
         tensors = load(job, later) if job.save_to else {}
         before = counters()
         if job.save_to:

@@ -14,6 +14,7 @@
 //     anything is allocated, and an index cannot name a shard outside its folder. What is wrong with a
 //     file is an error that matches [ErrFormat] and names the cause.
 //   - A load that fails frees what it allocated, and returns only when nothing touches the buffers.
+//   - The ranks of one machine that load slices share their disk reads. A whole load leaves the page cache alone.
 //   - A save is atomic and durable. After a kill, a power cut or a full disk at any point, the path holds
 //     the whole previous checkpoint or the whole new one.
 //   - Transfers are plain requests of package gds, and so are not ordered against any stream.

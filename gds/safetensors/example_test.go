@@ -29,6 +29,18 @@ func ExampleLoad() {
 	must(model.Free())
 }
 
+// Each tensor is freed in turn, so the model may be larger than the GPU's memory.
+func ExampleTensors() {
+	h, err := gds.New(gds.Config{})
+	must(err)
+	for t, err := range safetensors.Tensors(context.Background(), h, "models/llama", nil) {
+		must(err)
+		fmt.Printf("%s %v at %#x\n", t.Name, t.Shape, t.GPU.Ptr())
+		must(t.Free())
+	}
+	must(h.Close())
+}
+
 // This saves from host memory, and loads one rank's columns back. A gds.Handle does the same for a GPU.
 func ExampleStartSave() {
 	ctx := context.Background()

@@ -73,25 +73,17 @@ func nextWithBytes(all []Tensor, after int) int {
 }
 
 func TestTensorsOfAModelLargerThanTheMemory(t *testing.T) {
-	const room = 24 * mib
-	t.Setenv(cudadouble.MemoryEnv, strconv.Itoa(room))
+	if cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.Doubles, "filling a real GPU would fail whatever else runs on it")
+	}
+	t.Setenv(cudadouble.MemoryEnv, strconv.Itoa(24*mib))
 	if !testkit.Confined(t) {
 		return
 	}
 	h := gpuHandle(t)
 	want := byteTensors(2, slices.Repeat([]int64{4 * mib, 3 * mib, 12 * mib, 5}, 3)...)
 	path := oneFile(t, want)
-	// The first transfer takes some memory of a real GPU for itself.
-	first, err := Load(t.Context(), h, path, nil)
-	if err == nil {
-		check(t, first.Free())
-	}
-	free, _, err := h.Memory()
-	check(t, err)
-	others, err := h.Alloc(free - room)
-	check(t, err)
-	defer func() { check(t, others.Free()) }()
-	_, err = Load(t.Context(), h, path, nil)
+	_, err := Load(t.Context(), h, path, nil)
 	testkit.Fails(t, err, syscall.ENOMEM)
 
 	i := 0

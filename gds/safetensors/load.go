@@ -65,6 +65,9 @@ func withSource[H Handle](h H, path string, load func(target.Target, source) err
 	if err != nil {
 		return fmt.Errorf("safetensors: %w", err)
 	}
+	if to.GPU != nil && looksLarge(path) {
+		defer weights.Prepare(to.GPU)()
+	}
 	src, err := openSource(path)
 	if err != nil {
 		return fmt.Errorf("safetensors: %w", err)

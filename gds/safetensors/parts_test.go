@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )
 
@@ -90,6 +91,9 @@ func TestBadDestinationsAreRefusedBeforeReading(t *testing.T) {
 }
 
 func TestNarrowSlicesObeyTheMode(t *testing.T) {
+	if cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.Doubles, "it needs a cuFile that takes any file")
+	}
 	gpuHandle(t)
 	cufiledouble.Need(t)
 	cufiledouble.Use(t, cufiledouble.CompatOnly)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,7 +54,7 @@ func openOnce(path string) (source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if !strings.HasSuffix(strings.ToLower(name), ".json") {
+	if !isIndex(name) {
 		sh, err := openShard(name)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
@@ -65,6 +66,18 @@ func openOnce(path string) (source, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return src, nil
+}
+
+func isIndex(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".json") }
+
+// looksLarge reports whether path is likely to keep all of a handle's workers busy.
+func looksLarge(path string) bool {
+	name, err := resolve(path)
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(name)
+	return err == nil && (isIndex(name) || info.Size() >= 256<<20)
 }
 
 func loadIndex(name string) (weightMap, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 	"time"
 
@@ -23,6 +24,16 @@ type Model struct {
 	Route   gds.Route
 	// GPU is the one allocation behind the tensors that Load placed there. The host's is left to the collector.
 	GPU target.Data
+}
+
+// Prepare pins the handle's staging while a format parses its headers, which takes about as long. It
+// returns the function that waits for that.
+func Prepare(h *gds.Handle) (wait func()) {
+	var pinning sync.WaitGroup
+	if mode := h.Config().Mode; mode == gds.ModeAuto || mode == gds.ModeStaged {
+		pinning.Go(func() { _ = h.PinStaging() }) // a worker that needs the memory tries again, and reports it
+	}
+	return pinning.Wait
 }
 
 // Load reads all that opts chooses. If it fails, it frees what it allocated.

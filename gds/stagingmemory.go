@@ -1,0 +1,72 @@
+package gds
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+)
+
+// The driver registers one block at a time. The others have their pages faulted in meanwhile.
+const pinnedAtOnce = 3
+
+// A stagingMemory is both buffers of one worker. It is made at first use, so that a handle that reads
+// little pins little.
+type stagingMemory struct {
+	pageable bool // for the worker on standby, as the others have all that may be pinned
+
+	mu    sync.Mutex
+	bytes []byte
+	free  func() error
+}
+
+func (m *stagingMemory) get(h *Handle) ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	size := slotsPerWorker * h.slotBytes
+	switch {
+	case m.bytes != nil:
+	case m.pageable:
+		mapping, err := hostmem.Map(size, h.device.NUMANode)
+		if err != nil {
+			return nil, fmt.Errorf("map %d bytes of staging memory: %w", size, err)
+		}
+		m.bytes, m.free = mapping.Bytes, mapping.Unmap
+	default:
+		pinned, err := h.device.Pin(size, &h.ledger.Counters.Pinned)
+		if err != nil {
+			return nil, err
+		}
+		m.bytes, m.free = pinned.Bytes, pinned.Free
+	}
+	return m.bytes, nil
+}
+
+// PinStaging pins the staging memory of plain requests now, which the first large one would otherwise wait
+// for. Requests may run meanwhile. If it fails, they pin what they need as usual.
+func (h *Handle) PinStaging() error {
+	return h.do("prepare", func() error {
+		var group errgroup.Group
+		group.SetLimit(pinnedAtOnce)
+		for i := range h.cfg.IO.Parallelism {
+			group.Go(func() error {
+				_, err := h.staging[i].get(h)
+				return err
+			})
+		}
+		return group.Wait()
+	})
+}
+
+// freeStaging runs when the workers have ended.
+func (h *Handle) freeStaging() (err error) {
+	for i := range h.staging {
+		if m := &h.staging[i]; m.bytes != nil {
+			err = errors.Join(err, m.free())
+		}
+	}
+	return err
+}

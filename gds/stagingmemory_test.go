@@ -1,0 +1,25 @@
+//go:build linux
+
+package gds
+
+import (
+	"io/fs"
+	"testing"
+
+	"github.com/penstock-go/penstock/internal/testkit"
+)
+
+func TestPinStagingPinsWhatRequestsUse(t *testing.T) {
+	needGPU(t)
+	h, data := handle(t, small(ModeStaged)), testkit.Random(1, 4*mib)
+	check(t, h.PinStaging())
+	const want = 3 * slotsPerWorker * 256 * kib
+	before, b := h.Stats().PinnedBytes, upload(t, h, filler(len(data)))
+	moves(t, open(t, h, testkit.File(t, data)).StartRead(t.Context(), b, 0), len(data))
+	holds(t, b, data)
+	if after := h.Stats().PinnedBytes; before != want || after != want {
+		t.Errorf("%d bytes were pinned before a read and %d after, want %d", before, after, want)
+	}
+	check(t, h.Close())
+	testkit.Fails(t, h.PinStaging(), fs.ErrClosed)
+}
