@@ -39,7 +39,8 @@ type Engine = engine.Kind
 
 const (
 	// EngineAuto gives direct I/O to the best engine that is built and allowed, and has the workers copy
-	// cached data themselves.
+	// cached data themselves. A file on FUSE or a network file system gets threads, since the kernel's engines
+	// can block there.
 	EngineAuto Engine = engine.Auto
 	// EngineThreads blocks a thread in each operation. It is pure Go, and always there.
 	EngineThreads Engine = engine.Threads

@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,9 +56,10 @@ func divertLog() error {
 	if path := C.getenv(cString(logEnv)); path != nil && *path != 0 {
 		return nil
 	}
-	config, err := os.ReadFile(cmp.Or(os.Getenv("CUFILE_ENV_PATH_JSON"), "/etc/cufile.json"))
-	if err == nil && namesLogDir(config) {
-		return nil
+	for _, name := range []string{"/etc/cufile.json", os.Getenv("CUFILE_ENV_PATH_JSON")} { // cuFile reads both
+		if config, err := os.ReadFile(name); err == nil && namesLogDir(config) {
+			return nil
+		}
 	}
 	if failed, err := C.setenv(cString(logEnv), cString(os.DevNull), 1); failed != 0 {
 		return err
@@ -67,9 +67,9 @@ func divertLog() error {
 	return nil
 }
 
-// namesLogDir reads a cufile.json, which is JSON with comments. The last one may lack its newline.
+// namesLogDir reads a cufile.json, which is JSON with comments in any encoding. The last one may lack its newline.
 func namesLogDir(config []byte) bool {
-	plain, err := hujson.Standardize(append(config, '\n'))
+	plain, err := hujson.Standardize(append(bytes.ToValidUTF8(config, nil), '\n'))
 	var settings struct{ Logging struct{ Dir string } }
 	return err == nil && json.Unmarshal(plain, &settings) == nil && settings.Logging.Dir != ""
 }
