@@ -3,6 +3,7 @@ package cufile
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +23,8 @@ type Batch struct {
 	compat   bool // even registered memory may go through bounce buffers
 
 	mu      sync.Mutex
-	raw     raw.Batch // nil after a cancel, until the next Submit
+	raw     raw.Batch  // nil after a cancel, until the next Submit
+	calls   *callBatch // if set, it has the pending entries in the place of raw
 	pending map[int]*batched
 	empty   []Event // of entries with nothing to move, which cuFile is not given
 }
@@ -78,12 +80,20 @@ func (b *Batch) do(op string, f func() error) error {
 // Each MiB of an entry, or part of one, counts for one of cuFile's 64 bounce buffers, unless it is
 // registered GPU memory and compatibility mode is off. More than that in all batches together, or more
 // entries than the capacity, is [CodeBatchFull]. Package gds splits a request of any size.
+//
+// Unless every entry for GPU memory is aligned to 4096, at most 1 MiB and of a file with O_DIRECT, the entries
+// run as parallel blocking calls. cuFile would give them to threads that ruin any CUDA graph capture.
 func (b *Batch) Submit(entries []Entry) error {
 	return b.do("submit a batch", func() error {
 		if left := b.left(); left > 0 || len(entries) > b.capacity {
 			return fmt.Errorf("%d entries for a batch of %d, with %d in flight: %w", len(entries), b.capacity, left, CodeBatchFull)
 		}
+		b.calls = nil
 		list, err := b.admit(entries)
+		if err == nil && !b.inline(list) {
+			b.startCalls(list)
+			return nil
+		}
 		if err == nil && b.raw == nil {
 			b.raw, err = b.driver.lib.NewBatch(b.capacity)
 		}
@@ -96,6 +106,22 @@ func (b *Batch) Submit(entries []Entry) error {
 		}
 		return nil
 	})
+}
+
+// inline reports whether cuFile would run all the GPU's entries without threads of its own.
+func (b *Batch) inline(list []raw.BatchEntry) bool {
+	return !slices.ContainsFunc(list, func(e raw.BatchEntry) bool {
+		t := b.pending[int(e.Tag)]
+		return !t.Host && !cufileio.BatchesInline(e, t.entry.File.direct)
+	})
+}
+
+func (b *Batch) startCalls(list []raw.BatchEntry) {
+	transfers := make([]cufileio.Transfer, len(list))
+	for i, e := range list {
+		transfers[i] = b.pending[int(e.Tag)].Transfer
+	}
+	b.calls = b.driver.startCalls(transfers)
 }
 
 func (b *Batch) left() int { return len(b.pending) + len(b.empty) }
@@ -185,7 +211,13 @@ func (b *Batch) collect(events []Event, block bool, wait time.Duration) ([]Event
 		atLeast = 1
 	}
 	ended := make([]raw.BatchEvent, len(b.pending))
-	n, err := b.raw.Status(atLeast, ended, wait)
+	var n int
+	var err error
+	if b.calls != nil {
+		n = b.calls.status(atLeast, ended, wait)
+	} else {
+		n, err = b.raw.Status(atLeast, ended, wait)
+	}
 	for _, e := range ended[:n] {
 		if t := b.pending[int(e.Tag)]; t != nil {
 			t.End(e.Bytes, e.Err)
@@ -202,7 +234,9 @@ func (b *Batch) Cancel() error { return b.do("cancel a batch", b.abandon) }
 
 // abandon destroys cuFile's batch too, as a cancel alone does not stop an entry that has begun.
 func (b *Batch) abandon() (err error) {
-	if len(b.pending) > 0 {
+	if b.calls != nil {
+		b.calls.cancel()
+	} else if len(b.pending) > 0 {
 		err = b.raw.Cancel()
 		b.tearDown()
 	}

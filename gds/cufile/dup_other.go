@@ -5,3 +5,5 @@ package cufile
 import "errors"
 
 func duplicate(uintptr) (int, error) { return 0, errors.ErrUnsupported }
+
+func isDirect(int) bool { return false }

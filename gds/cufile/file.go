@@ -17,7 +17,8 @@ type File struct {
 	handle raw.File
 	theirs syscall.RawConn
 	// ours is a duplicate, so that closing theirs cannot turn a transfer in flight on another file.
-	ours *os.File
+	ours   *os.File
+	direct bool // it had O_DIRECT when it was registered
 }
 
 // RegisterFile registers f, which stays the caller's. For DMA, open it with O_DIRECT. Closing it
@@ -38,7 +39,7 @@ func (d *Driver) RegisterFile(f *os.File) (*File, error) {
 		if err != nil {
 			return nil, err
 		}
-		file.ours = os.NewFile(uintptr(fd), f.Name())
+		file.ours, file.direct = os.NewFile(uintptr(fd), f.Name()), isDirect(fd)
 		if file.handle, err = d.lib.RegisterFile(fd); err != nil {
 			return nil, errors.Join(explainRefusal(err), file.ours.Close())
 		}
@@ -85,11 +86,6 @@ func (f *File) move(e Entry) (int64, error) {
 		return 0, err
 	}
 	defer t.end()
-	t.Err = f.driver.run(func() error {
-		for t.Unfinished() {
-			t.Step(f.driver.lib)
-		}
-		return t.Err
-	})
+	t.Run(f.driver.lib, f.driver.run)
 	return t.N, t.outcome()
 }

@@ -50,7 +50,7 @@ func (d *Driver) begin(e Entry) (*transfer, error) {
 		return nil, e.failed(invalid("no file has %d bytes at this offset", t.size))
 	}
 	t.BatchEntry = raw.BatchEntry{Write: e.Write, File: e.File.handle, Base: t.base, Size: t.size, FileOffset: e.Offset, BufferOffset: t.offset}
-	t.Bounds = bounds{e.File.ours}
+	t.Bounds, t.Host = bounds{e.File.ours}, t.view == nil
 	return t, nil
 }
 

@@ -225,7 +225,7 @@ func TestFailuresAndShortCounts(t *testing.T) {
 	check(t, err)
 	b, err := r.NewBatch(1)
 	check(t, err)
-	entries := []cufile.Entry{{File: f, Memory: m.all(t)}}
+	entries := []cufile.Entry{{File: f, Memory: cufile.Host(make([]byte, len(data)))}}
 	onStream := func() error {
 		request, err := s.StartRead(f, m.all(t), 0)
 		if err == nil {
@@ -253,4 +253,17 @@ func TestFailuresAndShortCounts(t *testing.T) {
 	_, err = f.ReadAt(m.all(t), 0)
 	check(t, err)
 	m.holds(t, data)
+}
+
+func TestALargeCallCountsUpToTheEndOfTheFile(t *testing.T) {
+	useDoubles(t)
+	r := newRig(t)
+	const size, off = 13 << 20, 777
+	data := testkit.Random(8, 9<<20)
+	f, _ := r.file(t, data)
+	m := r.memory(t, make([]byte, size))
+	if n, err := f.ReadAt(m.all(t), off); n != int64(len(data)-off) || err != io.EOF { //nolint:errorlint // the bare one
+		t.Errorf("got %d, %v", n, err)
+	}
+	m.holds(t, append(data[off:], make([]byte, size-len(data)+off)...))
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 // A process runs one kind of call. Each function that can fail returns NULL, or a message that is never freed.

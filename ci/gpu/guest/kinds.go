@@ -1,4 +1,4 @@
-//go:build cgo
+//go:build linux && cgo
 
 package main
 
@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"os"
+	"syscall"
 	"time"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/cufile"
 )
@@ -19,16 +21,21 @@ var kinds = map[string]func(*trial) func(){
 	"pinning":    pinning,
 	"copies":     copies,
 	"plain":      func(t *trial) func() { return plain(t, gds.ModeStaged) },
-	"ranges":     func(t *trial) func() { return ranges(t, gds.ModeStaged) },
+	"ranges":     func(t *trial) func() { return ranges(t, gds.Config{Mode: gds.ModeStaged}, blockBytes) },
 	"stream":     func(t *trial) func() { return stream(t, gds.ModeStaged) },
 
-	"cufile-new-close": func(t *trial) func() { return lifetime(t, gds.ModeCuFile) },
-	"cufile-register":  registration,
-	"cufile-plain":     func(t *trial) func() { return plain(t, gds.ModeCuFile) },
-	"cufile-ranges":    func(t *trial) func() { return ranges(t, gds.ModeCuFile) },
-	"cufile-stream":    func(t *trial) func() { return stream(t, gds.ModeCuFile) },
-	"cufile-raw":       rawBlocking,
-	"cufile-raw-batch": rawBatch,
+	"cufile-new-close":        func(t *trial) func() { return lifetime(t, gds.ModeCuFile) },
+	"cufile-register":         registration,
+	"cufile-plain":            func(t *trial) func() { return plain(t, gds.ModeCuFile) },
+	"cufile-ranges":           func(t *trial) func() { return ranges(t, gds.Config{Mode: gds.ModeCuFile}, blockBytes) },
+	"cufile-stream":           func(t *trial) func() { return stream(t, gds.ModeCuFile) },
+	"cufile-raw":              rawBlocking,
+	"cufile-raw-batch":        func(t *trial) func() { return rawBatch(t, 0) },
+	"cufile-raw-batch-direct": func(t *trial) func() { return rawBatch(t, syscall.O_DIRECT) },
+	"cufile-ranges-odd":       func(t *trial) func() { return ranges(t, gds.Config{Mode: gds.ModeCuFile}, blockBytes-1) },
+	"cufile-ranges-buffered": func(t *trial) func() {
+		return ranges(t, gds.Config{Mode: gds.ModeCuFile, IO: aio.Config{Cache: aio.CacheBuffered}}, blockBytes)
+	},
 	"cufile-raw-async": rawStream,
 }
 
@@ -83,12 +90,14 @@ func plain(t *trial, mode gds.Mode) func() {
 	return func() { t.roundTrip(b, func() { must(f.ReadAt(b, 0)) }, func() { must(f.WriteAt(b, 0)) }) }
 }
 
-func ranges(t *trial, mode gds.Mode) func() {
-	h := t.handle(mode)
+func ranges(t *trial, cfg gds.Config, size int64) func() {
+	t.size -= t.size % size
+	h := must(gds.New(cfg))
+	t.atFinish(h.Close)
 	b, f := t.buffer(h), must(h.Create(t.path()))
 	var blocks []gds.Range
-	for off := t.size - blockBytes; off >= 0; off -= blockBytes {
-		blocks = append(blocks, gds.Range{File: f, Buf: must(b.Slice(off, blockBytes)), Off: off})
+	for off := t.size - size; off >= 0; off -= size {
+		blocks = append(blocks, gds.Range{File: f, Buf: must(b.Slice(off, size)), Off: off})
 	}
 	return func() {
 		t.roundTrip(b,
@@ -128,10 +137,10 @@ type raw struct {
 	file   *cufile.File
 }
 
-func newRaw(t *trial) raw {
+func newRaw(t *trial, flag int) raw {
 	r := raw{handle: t.handle(gds.ModeStaged)}
 	r.buffer = t.buffer(r.handle)
-	f := must(os.Create(t.path()))
+	f := must(os.OpenFile(t.path(), os.O_RDWR|os.O_CREATE|flag, 0o600))
 	t.atFinish(f.Close)
 	r.driver = must(cufile.Open(0))
 	t.atFinish(r.driver.Close)
@@ -139,19 +148,20 @@ func newRaw(t *trial) raw {
 	return r
 }
 
-// rawBlocking makes single calls, which cuFile gives to threads of its own if they are large.
+// rawBlocking moves enough for cuFile to share a call among threads of its own.
 func rawBlocking(t *trial) func() {
-	r := newRaw(t)
+	t.size = max(t.size, 9<<20)
+	r := newRaw(t, 0)
 	memory := cufile.Device(r.buffer)
 	return func() {
 		t.roundTrip(r.buffer, func() { must(r.file.ReadAt(memory, 0)) }, func() { must(r.file.WriteAt(memory, 0)) })
 	}
 }
 
-func rawBatch(t *trial) func() {
+func rawBatch(t *trial, flag int) func() {
 	const entries = 8
 	t.size = entries * blockBytes
-	r := newRaw(t)
+	r := newRaw(t, flag)
 	run := func(write bool) {
 		var list []cufile.Entry
 		for off := int64(0); off < t.size; off += blockBytes {
@@ -168,7 +178,7 @@ func rawBatch(t *trial) func() {
 }
 
 func rawStream(t *trial) func() {
-	r := newRaw(t)
+	r := newRaw(t, 0)
 	memory, theirs := cufile.Device(r.buffer), must(r.handle.NewStream())
 	return func() {
 		s := must(r.driver.RegisterStream(theirs, cufile.StreamFixed))

@@ -20,6 +20,7 @@ func capturing(t *testing.T, kind string, during func(*trial, cuda.Stream) error
 	if !cudadouble.RealGPU() {
 		cudadouble.Need(t)
 		if strings.HasPrefix(kind, "cufile") {
+			testkit.NeedDirectIO(t)
 			cufiledouble.Need(t)
 			cufiledouble.Use(t, cufiledouble.CompatOnly)
 		}
@@ -55,7 +56,7 @@ func TestEachKindOfCallBesideACapture(t *testing.T) {
 func TestCuFileRefusesACapturingStream(t *testing.T) {
 	capturing(t, "cufile-register", func(trial *trial, s cuda.Stream) error {
 		return attempt(func() {
-			r := newRaw(trial)
+			r := newRaw(trial, 0)
 			registered := must(r.driver.RegisterStream(must(r.handle.BorrowStream(uintptr(s))), 0))
 			_, err := registered.StartRead(r.file, cufile.Device(r.buffer), 0)
 			testkit.Fails(t, err, cuda.ErrCapturing)

@@ -34,7 +34,7 @@ func (s *Session) batch(jobs []Job) {
 		entries, first := room[:0], &jobs[next]
 		// The writes of one batch are to one file, whose turnstile they pass together.
 		for ; next < len(jobs) && len(entries) < limit && (!first.Write || jobs[next].file == first.file); next++ {
-			if rest := jobs[next].Rest(); rest.Size > 0 && rest.Size <= BounceBytes && jobs[next].batchable() {
+			if rest := jobs[next].Rest(); rest.Size > 0 && jobs[next].batchable(rest) {
 				rest.Tag = uint64(next)
 				entries = append(entries, rest)
 			}
@@ -50,9 +50,9 @@ func (s *Session) batch(jobs []Job) {
 	}
 }
 
-// batchable reports whether a batch would take the same path as blocking calls.
-func (j *Job) batchable() bool {
-	if !j.Unfinished() {
+// batchable reports whether a batch would take the same path as blocking calls, on the same threads.
+func (j *Job) batchable(rest cufile.BatchEntry) bool {
+	if _, direct := j.file.host.Descriptor(); !j.Unfinished() || !BatchesInline(rest, direct) {
 		return false
 	}
 	batched := j.file.Verdict(Call{j.Write, Batched})

@@ -23,6 +23,7 @@ type Bounds interface {
 type Transfer struct {
 	cufile.BatchEntry
 	Bounds Bounds
+	Host   bool // the memory is not on a GPU
 
 	N   int64 // moved so far
 	Err error // [io.EOF] for a read that met the end of its file
@@ -44,11 +45,14 @@ func (t *Transfer) Rest() cufile.BatchEntry {
 // Unfinished reports whether bytes are left, and nothing has failed.
 func (t *Transfer) Unfinished() bool { return t.Err == nil && t.N < t.Size }
 
-// Step makes one blocking call for the rest. The context is current.
+// Step makes one blocking call for the rest, or for as much as stays on this thread. The context is current.
 func (t *Transfer) Step(lib cufile.Library) {
 	call, rest := lib.Read, t.Rest()
 	if t.Write {
 		call = lib.Write
+	}
+	if !t.Host && rest.Size > maxCallBytes {
+		rest.Size = maxCallBytes - rest.FileOffset%maxCallBytes
 	}
 	var n int64
 	if rest.Size > 0 {

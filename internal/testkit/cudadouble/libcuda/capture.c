@@ -52,6 +52,16 @@ int capture(object *stream, op work) {
 	return stream->capture->ruined ? CAPTURE_INVALIDATED : OK;
 }
 
+// Not CUDA: a wait on a thread of another library, which is in global mode.
+API double_wait_unrelaxed(void) {
+	int mine = thread_mode;
+	thread_mode = GLOBAL;
+	call c = enter(__func__, THREAD_ONLY | UNSAFE);
+	leave(&c);
+	thread_mode = mine;
+	return c.refused;
+}
+
 API cuThreadExchangeStreamCaptureMode(int *mode) {
 	if (*mode < GLOBAL || *mode > RELAXED)
 		return INVALID_VALUE;

@@ -1,6 +1,7 @@
 // Batches. An entry runs only when its status is asked for, which is as late as it can.
 #include "double.h"
 
+#include <fcntl.h>
 #include <time.h>
 
 #ifndef WITHOUT_ASYNC
@@ -40,6 +41,8 @@ static bool known(const char *function, struct batch *b, bool remove) {
 	if (!found) violate("%s: unknown batch", function);
 	return found;
 }
+
+static bool runs_inline(const struct job *j) { return (fcntl(j->file->fd, F_GETFL) & O_DIRECT) && (j->size | j->at) % PAGE == 0; }
 
 static void drop_to(struct batch *b, unsigned keep) {
 	for (; b->pending > keep; in_flight--) finish(&b->waiting[--b->pending].job);
@@ -88,7 +91,7 @@ API status cuFileBatchIOGetStatus(struct batch *b, unsigned least, unsigned *n, 
 	for (*n = 0; *n < want && *n < room && b->pending; ++*n) {
 		struct waiting *chosen = &b->waiting[b->pending / 2], w = *chosen;
 		*chosen = b->waiting[--b->pending];
-		ssize_t result = run(&w.job);
+		ssize_t result = runs_inline(&w.job) || on_own_thread(&w.job) ? run(&w.job) : -EIO;
 		events[*n] = (struct event){w.tag, result < 0 ? FAILED : COMPLETE, result};
 		finish(&w.job);
 		in_flight--;

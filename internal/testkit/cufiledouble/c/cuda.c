@@ -15,6 +15,7 @@ const struct cuda *cuda(void) {
 		BIND(get_context, "cuCtxGetCurrent");
 		BIND(add_callback, "cuStreamAddCallback");
 		BIND(backing, "double_backing");
+		BIND(wait_unrelaxed, "double_wait_unrelaxed");
 		BIND(device_count, "cuDeviceGetCount");
 		BIND(uuid, "cuDeviceGetUuid_v2");
 	}
@@ -44,3 +45,5 @@ status locate(struct job *j) {
 	j->gpu = ordinal;
 	return STATUS(0);
 }
+
+bool on_own_thread(const struct job *j) { return j->gpu < 0 || !cuda()->wait_unrelaxed(); }

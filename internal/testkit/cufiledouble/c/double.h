@@ -70,6 +70,7 @@ struct cuda {
 	int (*get_context)(void **);
 	int (*add_callback)(void *, void (*)(void *, int, void *), void *, unsigned);
 	char *(*backing)(uintptr_t, size_t);
+	int (*wait_unrelaxed)(void);
 	int (*device_count)(int *), (*uuid)(void *, int);
 };
 // cuda returns NULL until somebody else has loaded the CUDA double.
@@ -97,6 +98,8 @@ struct job {
 status admit(struct job *j);
 void finish(struct job *j);
 status locate(struct job *j);
+// on_own_thread stands for giving j to the thread pool. It fails if that ruins a graph capture.
+bool on_own_thread(const struct job *j);
 // run returns a count, or a negated errno or code. It makes no CUDA call, so a callback may use it.
 ssize_t run(const struct job *j);
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-enum { CHUNK = 1 << 20 };
+enum { CHUNK = 1 << 20, SHARED_OUT = 8 << 20 };
 
 // A chunk goes through aligned memory, so an O_DIRECT read stays out of the page cache at any alignment.
 static ssize_t read_chunk(int fd, char *bounce, char *to, size_t n, off_t at) {
@@ -59,7 +59,7 @@ ssize_t run(const struct job *j) {
 static ssize_t transfer(struct job j) {
 	ssize_t n = -injected(j.function);
 	if (!n && !(n = -admit(&j).code)) {
-		n = run(&j);
+		n = j.size < SHARED_OUT || on_own_thread(&j) ? run(&j) : -EPERM;
 		finish(&j);
 	}
 	if (n < 0 && n > -5000) {
