@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 const (
@@ -33,20 +35,20 @@ type header struct {
 
 // readHeader checks all that can be checked without reading the data of a file of size bytes.
 func readHeader(file io.ReaderAt, size int64) (header, error) {
-	start := make([]byte, min(size, 64))
+	start := make([]byte, min(size, weights.StartBytes))
 	if _, err := file.ReadAt(start, 0); err != nil && (len(start) > 0 || !errors.Is(err, io.EOF)) {
 		return header{}, err
 	}
 	h, err := parseHeader(file, start, size)
 	if errors.Is(err, ErrFormat) {
-		return header{}, cmp.Or(otherFormat(start), err)
+		return header{}, cmp.Or(faults.OtherFormat(start), err)
 	}
 	return h, err
 }
 
 func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err error) {
 	if size < lengthBytes {
-		return h, truncatedError{size, lengthBytes}
+		return h, faults.Truncated(size, lengthBytes)
 	}
 	length := binary.LittleEndian.Uint64(start)
 	if length > maxHeaderBytes {
@@ -54,7 +56,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	}
 	dataStart := lengthBytes + int64(length)
 	if dataStart > size {
-		return h, truncatedError{size, dataStart}
+		return h, faults.Truncated(size, dataStart)
 	}
 	s := newScanner(io.NewSectionReader(file, lengthBytes, int64(length)))
 	likely := likelyEntries(int64(length))
@@ -65,7 +67,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 		case seen[name]:
 			s.fail("the header has %q twice", clip(name))
 		case name == metadataKey:
-			s.within("field", name, func() { h.metadata = s.stringMap(0) })
+			s.within("field", name, func() { h.metadata = s.stringMap(0, math.MaxInt) })
 		default:
 			s.within("tensor", name, func() { h.entries = append(h.entries, s.entry(name)) })
 		}
@@ -81,7 +83,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 // The bound is for a header that is mostly something else.
 func likelyEntries(bytes int64) int { return int(min(bytes/typicalEntryBytes, 1<<12)) }
 
-func (s *scanner) stringMap(likely int) map[string]string {
+func (s *scanner) stringMap(likely, most int) map[string]string {
 	if s.null() {
 		return nil
 	}
@@ -91,6 +93,8 @@ func (s *scanner) stringMap(likely int) map[string]string {
 			s.fail("it has %q twice", clip(key))
 		} else if c, _ := s.peek(); c != '"' {
 			s.fail("the value of %q is not a string", clip(key))
+		} else if len(m) == most {
+			s.fail("it has more than the limit of %d entries", most)
 		}
 		m[key] = s.text()
 	})
@@ -170,7 +174,7 @@ func place(entries []Entry, dataStart, size int64) error {
 	}
 	switch end += dataStart; {
 	case end > size:
-		return truncatedError{size, end}
+		return faults.Truncated(size, end)
 	case end < size:
 		return malformed("the file has %d bytes after its last tensor", size-end)
 	}

@@ -7,20 +7,28 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/penstock-go/penstock/internal/weights"
+)
+
+// The largest public models have about 300,000 tensors, and indexes of 30 MB.
+const (
+	maxIndexBytes   = 500_000_000
+	maxIndexTensors = 10_000_000
 )
 
 // A weightMap gives the shard of each tensor, as a name within the index's folder.
 type weightMap map[string]string
 
 func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
-	s := newScanner(io.NewSectionReader(file, 0, min(size, maxHeaderBytes)))
+	s := newScanner(io.NewSectionReader(file, 0, min(size, maxIndexBytes)))
 	s.fill() // a failure is reported below
-	start := s.buffer[:min(len(s.input), 64)]
-	if other := otherFormat(start); other != nil {
+	start := s.buffer[:min(len(s.input), weights.StartBytes)]
+	if other := faults.OtherFormat(start); other != nil {
 		return nil, other
 	}
-	if size > maxHeaderBytes {
-		return nil, malformed("the index is %d bytes, and the limit is %d", size, maxHeaderBytes)
+	if size > maxIndexBytes {
+		return nil, malformed("the index is %d bytes, and the limit is %d", size, maxIndexBytes)
 	}
 	if bom := "\xef\xbb\xbf"; bytes.HasPrefix(start, []byte(bom)) {
 		s.at += len(bom)
@@ -36,11 +44,11 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 			s.fail("the index has weight_map twice")
 		default:
 			seen = true
-			s.within("field", key, func() { listed = s.stringMap(likelyEntries(size)) })
+			s.within("field", key, func() { listed = s.stringMap(likelyEntries(size), maxIndexTensors) })
 		}
 	})
 	if s.err != nil && s.ended {
-		return nil, truncatedError{size, size + 1}
+		return nil, faults.Truncated(size, size + 1)
 	}
 	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
