@@ -1,7 +1,6 @@
 package safetensors
 
 import (
-	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
@@ -44,42 +43,18 @@ type Part struct {
 // entries are those of a source, and give the loader's tensors their dtypes back.
 type entries []Entry
 
-func (all entries) tensor(t weights.Tensor) Tensor {
-	return Tensor{Info{t.Name, all[t.Entry].DType, t.Shape}, Data(t.Data)}
-}
+func (all entries) info(t weights.Tensor) Info { return Info{t.Name, all[t.Entry].DType, t.Shape} }
+
+func (all entries) tensor(t weights.Tensor) Tensor { return Tensor{all.info(t), Data(t.Data)} }
 
 // forLoader returns the options, which may be nil, in the loader's terms.
 func (o *LoadOptions) forLoader(all entries) *weights.Options {
 	if o == nil {
 		return &weights.Options{}
 	}
-	w := &weights.Options{OnProgress: o.OnProgress, ReadAheadBytes: o.ReadAheadBytes}
-	if o.Filter != nil {
-		w.Filter = func(t weights.Tensor) bool { return o.Filter(all.tensor(t).Info) }
-	}
-	if o.Slice != nil {
-		w.Slice = func(t weights.Tensor) (*weights.Slice, error) {
-			s, err := o.Slice(all.tensor(t).Info)
-			return (*weights.Slice)(s), err
-		}
-	}
-	if o.Parts != nil {
-		w.Parts = func(t weights.Tensor) (converted []weights.Part, _ error) {
-			parts, err := o.Parts(all.tensor(t).Info)
-			for _, p := range parts {
-				converted = append(converted, weights.Part{Name: p.Name, Slice: (*weights.Slice)(p.Slice), Into: target.Data(p.Into), OnHost: p.OnHost})
-			}
-			return converted, err
-		}
-	}
-	if o.Into != nil {
-		w.Into = func(t weights.Tensor) (target.Data, error) {
-			d, err := o.Into(all.tensor(t).Info)
-			return target.Data(d), err
-		}
-	}
-	if o.OnTensor != nil {
-		w.OnTensor = func(t weights.Tensor) error { return o.OnTensor(all.tensor(t)) }
-	}
+	w := weights.Callbacks[Info, Tensor, Slice, Data, Part]{
+		Filter: o.Filter, Slice: o.Slice, Parts: o.Parts, Into: o.Into, OnTensor: o.OnTensor,
+	}.Options(all.info, all.tensor)
+	w.OnProgress, w.ReadAheadBytes = o.OnProgress, o.ReadAheadBytes
 	return w
 }

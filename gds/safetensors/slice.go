@@ -1,6 +1,6 @@
 package safetensors
 
-import "fmt"
+import "github.com/penstock-go/penstock/internal/weights"
 
 // A Slice is the indices from Start up to End, which is not included, along one dimension of a tensor.
 type Slice struct {
@@ -15,18 +15,7 @@ type Slice struct {
 // more, and a rank may get none. A tensor that has no such dimension is loaded whole by every rank.
 func Shard(dim, rank, world int) func(Info) (*Slice, error) {
 	return func(t Info) (*Slice, error) {
-		if rank < 0 || rank >= world {
-			return nil, fmt.Errorf("there is no rank %d in a world of %d", rank, world)
-		}
-		d := dim
-		if d < 0 {
-			d += len(t.Shape)
-		}
-		if d < 0 || d >= len(t.Shape) {
-			return nil, nil
-		}
-		each, extra := t.Shape[d]/int64(world), t.Shape[d]%int64(world)
-		start := func(r int64) int64 { return r*each + min(r, extra) }
-		return &Slice{d, start(int64(rank)), start(int64(rank) + 1)}, nil
+		s, err := weights.Shard(t.Shape, dim, rank, world)
+		return (*Slice)(s), err
 	}
 }

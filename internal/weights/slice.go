@@ -37,10 +37,26 @@ func (e *Entry) cut(s *Slice) ([]int64, aio.Rows, error) {
 	var bytes [3]int64
 	for i, indices := range [...]int64{s.Start, s.End, e.Shape[s.Dim]} {
 		if indices*inner%e.Block.Elems != 0 {
-			return nil, aio.Rows{}, fmt.Errorf("the slice %+v begins or ends within a byte or a block: its elements are stored %d at a time", *s, e.Block.Elems)
+			return nil, aio.Rows{}, fmt.Errorf("the slice %+v begins or ends within a byte or a block. Its elements are stored %d at a time, so cut it only between blocks", *s, e.Block.Elems)
 		}
 		bytes[i] = indices * inner / e.Block.Elems * e.Block.Bytes
 	}
 	start, end, stride := bytes[0], bytes[1], bytes[2]
 	return shape, aio.Rows{Off: e.Off + start, Size: end - start, Stride: stride, Count: e.Size / stride}, nil
+}
+
+// Shard returns one rank's slice of a shape, as the formats' functions of that name say.
+func Shard(shape []int64, dim, rank, world int) (*Slice, error) {
+	if rank < 0 || rank >= world {
+		return nil, fmt.Errorf("there is no rank %d in a world of %d", rank, world)
+	}
+	if dim < 0 {
+		dim += len(shape)
+	}
+	if dim < 0 || dim >= len(shape) {
+		return nil, nil
+	}
+	each, extra := shape[dim]/int64(world), shape[dim]%int64(world)
+	start := func(r int64) int64 { return r*each + min(r, extra) }
+	return &Slice{dim, start(int64(rank)), start(int64(rank) + 1)}, nil
 }
