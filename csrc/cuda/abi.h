@@ -19,6 +19,20 @@ typedef struct {
 	char bytes[16];
 } pcu_uuid;
 
+// One side of a copy of rows.
+typedef struct {
+	size_t x, y;
+	int memory_type;
+	const void *host;
+	pcu_deviceptr device;
+	void *array;
+	size_t pitch;
+} pcu_rows_side;
+typedef struct {
+	pcu_rows_side from, to;
+	size_t row_bytes, rows;
+} pcu_rows_copy;
+
 #define PCU_CALLBACK_PARAMETERS (pcu_stream, pcu_result, void *)
 typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 
@@ -32,6 +46,7 @@ typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 	X(CU_STREAM_NON_BLOCKING, 1)                 \
 	X(CU_EVENT_DISABLE_TIMING, 2)                \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)            \
+	X(CU_MEMORYTYPE_HOST, 1)                     \
 	X(CU_MEMORYTYPE_DEVICE, 2)                   \
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)           \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)       \
@@ -74,6 +89,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuPointerGetAttributes, (unsigned int, pcu_pointer_attribute *, void **, pcu_deviceptr)) \
 	X(cuMemcpyHtoDAsync_v2, (pcu_deviceptr, const void *, size_t, pcu_stream))             \
 	X(cuMemcpyDtoHAsync_v2, (void *, pcu_deviceptr, size_t, pcu_stream))                   \
+	X(cuMemcpy2DAsync_v2, (const pcu_rows_copy *, pcu_stream))                             \
 	X(cuMemsetD8Async, (pcu_deviceptr, unsigned char, size_t, pcu_stream))                 \
 	X(cuStreamCreate, (pcu_stream *, unsigned int))                                        \
 	X(cuStreamDestroy_v2, (pcu_stream))                                                    \

@@ -23,6 +23,20 @@ PCU_CHECK_TYPE(pcu_stream, CUstream)
 PCU_CHECK_TYPE(pcu_event, CUevent)
 PCU_CHECK_TYPE(pcu_uuid, CUuuid)
 PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
+PCU_CHECK_TYPE(pcu_rows_copy, CUDA_MEMCPY2D)
+
+#define PCU_CHECK_ROWS(ours, theirs) \
+	_Static_assert(offsetof(pcu_rows_copy, ours) == offsetof(CUDA_MEMCPY2D, theirs), #theirs " has another offset");
+PCU_CHECK_ROWS(from.memory_type, srcMemoryType)
+PCU_CHECK_ROWS(from.host, srcHost)
+PCU_CHECK_ROWS(from.device, srcDevice)
+PCU_CHECK_ROWS(from.pitch, srcPitch)
+PCU_CHECK_ROWS(to.memory_type, dstMemoryType)
+PCU_CHECK_ROWS(to.host, dstHost)
+PCU_CHECK_ROWS(to.device, dstDevice)
+PCU_CHECK_ROWS(to.pitch, dstPitch)
+PCU_CHECK_ROWS(row_bytes, WidthInBytes)
+PCU_CHECK_ROWS(rows, Height)
 
 // The layouts agree, so the signatures can be compared with NVIDIA's types in the place of ours.
 #define pcu_result CUresult
@@ -37,6 +51,7 @@ PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
 #define pcu_event CUevent
 #define pcu_uuid CUuuid
 #define pcu_callback CUstreamCallback
+#define pcu_rows_copy CUDA_MEMCPY2D
 
 _Static_assert(__builtin_types_compatible_p(CUstreamCallback, void(*) PCU_CALLBACK_PARAMETERS),
                "CUstreamCallback has another signature");
@@ -71,5 +86,6 @@ PCU_CHECK_FUNCTION(cuMemcpyBatchAsync_v2, PCU_COPY_BATCH_PARAMETERS)
 #undef pcu_event
 #undef pcu_uuid
 #undef pcu_callback
+#undef pcu_rows_copy
 
 #endif

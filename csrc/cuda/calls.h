@@ -63,7 +63,7 @@ pcu_pointer pcu_describe(uintptr_t context, pcu_deviceptr ptr);
 typedef struct {
 	pcu_deviceptr device;
 	uintptr_t host;
-	int64_t length;
+	int64_t length, rows, pitch;
 } pcu_copy;
 
 pcu_outcome pcu_stream_live(uintptr_t context, uintptr_t stream);

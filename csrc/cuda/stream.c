@@ -55,9 +55,19 @@ pcu_outcome pcu_event_sync(uintptr_t context, uintptr_t event) {
 	return WITHIN(context, CALL(cuEventSynchronize, (pcu_event)event));
 }
 
+static pcu_outcome queue_rows(bool to_device, pcu_copy copy, pcu_stream stream) {
+	size_t length = (size_t)copy.length;
+	pcu_rows_side host = {.memory_type = PCU_MEMORYTYPE_HOST, .host = (const void *)copy.host, .pitch = length};
+	pcu_rows_side device = {.memory_type = PCU_MEMORYTYPE_DEVICE, .device = copy.device, .pitch = (size_t)copy.pitch};
+	pcu_rows_copy rows = {to_device ? host : device, to_device ? device : host, length, (size_t)copy.rows};
+	return CALL(cuMemcpy2DAsync_v2, &rows, stream);
+}
+
 static pcu_outcome queue_copy(bool to_device, pcu_copy copy, pcu_stream stream) {
 	if (copy.length == 0)
 		return (pcu_outcome){0};
+	if (copy.rows > 1)
+		return queue_rows(to_device, copy, stream);
 	if (to_device)
 		return CALL(cuMemcpyHtoDAsync_v2, copy.device, (const void *)copy.host, (size_t)copy.length, stream);
 	return CALL(cuMemcpyDtoHAsync_v2, (void *)copy.host, copy.device, (size_t)copy.length, stream);
@@ -66,13 +76,15 @@ static pcu_outcome queue_copy(bool to_device, pcu_copy copy, pcu_stream stream) 
 enum { MIN_BATCH = 4, MAX_BATCH = 256 };
 
 // A copy of its own costs some 4 microseconds, as long as 200 KiB take to cross. A batch shares that cost.
-// Returns how many it queued. Single copies do the rest, and so report what is wrong with any.
+// Returns how many it queued. Single copies do the rest, and so report what is wrong with any. Rows have no batch.
 static size_t queue_batches(bool to_device, const pcu_copy *copies, size_t count, pcu_stream stream) {
 	size_t done = 0;
 	while (pcu_driver.cuMemcpyBatchAsync_v2 && count - done >= MIN_BATCH) {
 		pcu_deviceptr device[MAX_BATCH], host[MAX_BATCH];
 		size_t sizes[MAX_BATCH], first = 0, n = count - done < MAX_BATCH ? count - done : MAX_BATCH;
 		for (size_t i = 0; i < n; i++) {
+			if (copies[done + i].rows > 1)
+				return done;
 			device[i] = copies[done + i].device;
 			host[i] = copies[done + i].host;
 			sizes[i] = (size_t)copies[done + i].length;
@@ -109,7 +121,7 @@ static pcu_outcome copy_now(bool to_device, pcu_copy copy, pcu_stream stream) {
 
 pcu_outcome pcu_copy_now(uintptr_t context, bool to_device, pcu_deviceptr ptr, unsigned char *host, int64_t length,
                          uintptr_t stream) {
-	pcu_copy copy = {ptr, (uintptr_t)host, length};
+	pcu_copy copy = {.device = ptr, .host = (uintptr_t)host, .length = length};
 	return ON_STREAM(context, stream, copy_now(to_device, copy, (pcu_stream)stream));
 }
 

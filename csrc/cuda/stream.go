@@ -15,6 +15,7 @@ var (
 	_ [unsafe.Sizeof(Copy{})]byte        = [C.sizeof_pcu_copy]byte{}
 	_ [unsafe.Offsetof(Copy{}.Host)]byte = [unsafe.Offsetof(C.pcu_copy{}.host)]byte{}
 	_ [unsafe.Offsetof(Copy{}.Len)]byte  = [unsafe.Offsetof(C.pcu_copy{}.length)]byte{}
+	_ [unsafe.Offsetof(Copy{}.Rows)]byte = [unsafe.Offsetof(C.pcu_copy{}.rows)]byte{}
 )
 
 func (c *primary) NewStream() (Stream, error) { return value[Stream](C.pcu_stream_create(c.raw())) }

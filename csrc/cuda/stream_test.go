@@ -37,6 +37,26 @@ func TestEnqueueBothWaysAcrossStreams(t *testing.T) {
 	ok(t, r.CopyToHost(ptr, nil, down))
 }
 
+func TestEnqueueRows(t *testing.T) {
+	r := newRig(t, 0)
+	const rows, width, pitch = 50, 7, 333
+	ptr, in, s := r.alloc(rows*pitch), r.pinned(rows*width), r.stream()
+	copy(in, pattern(1, len(in)))
+	ok(t, r.Memset8(ptr, 0, rows*pitch, s))
+	want := make([]byte, rows*pitch)
+	var copies []cuda.Copy // enough for a batch
+	for column := range 5 {
+		copies = append(copies, cuda.Copy{Device: ptr + cuda.DevicePtr(column*11), Host: address(in), Len: width, Rows: rows, Pitch: pitch})
+		for row := range rows {
+			copy(want[row*pitch+column*11:], in[row*width:][:width])
+		}
+	}
+	ok(t, r.Enqueue(cuda.ToDevice, copies, s, 0))
+	if !bytes.Equal(r.read(ptr, len(want), s), want) {
+		t.Error("the bytes differ")
+	}
+}
+
 func TestCheckStream(t *testing.T) {
 	r := newRig(t, 0)
 	for _, s := range []cuda.Stream{cuda.StreamDefault, cuda.StreamLegacy, cuda.StreamPerThread, r.stream()} {

@@ -39,7 +39,12 @@ type Copy struct {
 	Device DevicePtr
 	Host   uintptr
 	Len    int64
+	// With Rows above 1, so many rows of Len bytes are packed on the host, and start Pitch apart on the device.
+	Rows, Pitch int64
 }
+
+// MaxPitch is the most that every device allows.
+const MaxPitch = 1<<31 - 1
 
 // A Version is the newest CUDA that a driver supports, as 1000*major + 10*minor.
 type Version int

@@ -19,6 +19,20 @@ typedef struct {
 	char bytes[16];
 } pcu_uuid;
 
+// One side of a copy of rows.
+typedef struct {
+	size_t x, y;
+	int memory_type;
+	const void *host;
+	pcu_deviceptr device;
+	void *array;
+	size_t pitch;
+} pcu_rows_side;
+typedef struct {
+	pcu_rows_side from, to;
+	size_t row_bytes, rows;
+} pcu_rows_copy;
+
 #define PCU_CALLBACK_PARAMETERS (pcu_stream, pcu_result, void *)
 typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 
@@ -32,6 +46,7 @@ typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 	X(CU_STREAM_NON_BLOCKING, 1)                 \
 	X(CU_EVENT_DISABLE_TIMING, 2)                \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)            \
+	X(CU_MEMORYTYPE_HOST, 1)                     \
 	X(CU_MEMORYTYPE_DEVICE, 2)                   \
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)           \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)       \
@@ -74,6 +89,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuPointerGetAttributes, (unsigned int, pcu_pointer_attribute *, void **, pcu_deviceptr)) \
 	X(cuMemcpyHtoDAsync_v2, (pcu_deviceptr, const void *, size_t, pcu_stream))             \
 	X(cuMemcpyDtoHAsync_v2, (void *, pcu_deviceptr, size_t, pcu_stream))                   \
+	X(cuMemcpy2DAsync_v2, (const pcu_rows_copy *, pcu_stream))                             \
 	X(cuMemsetD8Async, (pcu_deviceptr, unsigned char, size_t, pcu_stream))                 \
 	X(cuStreamCreate, (pcu_stream *, unsigned int))                                        \
 	X(cuStreamDestroy_v2, (pcu_stream))                                                    \
@@ -124,6 +140,20 @@ PCU_CHECK_TYPE(pcu_stream, CUstream)
 PCU_CHECK_TYPE(pcu_event, CUevent)
 PCU_CHECK_TYPE(pcu_uuid, CUuuid)
 PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
+PCU_CHECK_TYPE(pcu_rows_copy, CUDA_MEMCPY2D)
+
+#define PCU_CHECK_ROWS(ours, theirs) \
+	_Static_assert(offsetof(pcu_rows_copy, ours) == offsetof(CUDA_MEMCPY2D, theirs), #theirs " has another offset");
+PCU_CHECK_ROWS(from.memory_type, srcMemoryType)
+PCU_CHECK_ROWS(from.host, srcHost)
+PCU_CHECK_ROWS(from.device, srcDevice)
+PCU_CHECK_ROWS(from.pitch, srcPitch)
+PCU_CHECK_ROWS(to.memory_type, dstMemoryType)
+PCU_CHECK_ROWS(to.host, dstHost)
+PCU_CHECK_ROWS(to.device, dstDevice)
+PCU_CHECK_ROWS(to.pitch, dstPitch)
+PCU_CHECK_ROWS(row_bytes, WidthInBytes)
+PCU_CHECK_ROWS(rows, Height)
 
 // The layouts agree, so the signatures can be compared with NVIDIA's types in the place of ours.
 #define pcu_result CUresult
@@ -138,6 +168,7 @@ PCU_CHECK_TYPE(pcu_callback, CUstreamCallback)
 #define pcu_event CUevent
 #define pcu_uuid CUuuid
 #define pcu_callback CUstreamCallback
+#define pcu_rows_copy CUDA_MEMCPY2D
 
 _Static_assert(__builtin_types_compatible_p(CUstreamCallback, void(*) PCU_CALLBACK_PARAMETERS),
                "CUstreamCallback has another signature");
@@ -172,5 +203,6 @@ PCU_CHECK_FUNCTION(cuMemcpyBatchAsync_v2, PCU_COPY_BATCH_PARAMETERS)
 #undef pcu_event
 #undef pcu_uuid
 #undef pcu_callback
+#undef pcu_rows_copy
 
 #endif

@@ -52,6 +52,33 @@ API cuMemcpyDtoH_v2(void *to, devptr from, size_t size) {
 	return copy(&c, TO_HOST | BLOCKING, from, to, size, NULL);
 }
 
+typedef struct {
+	size_t x, y;
+	enum { ON_HOST = 1, ON_DEVICE } memory;
+	char *host;
+	devptr device;
+	void *array;
+	size_t pitch;
+} side;
+
+typedef struct {
+	side from, to;
+	size_t width, height;
+} rectangle;
+
+API cuMemcpy2DAsync_v2(const rectangle *r, object *stream) {
+	BEGIN(NEEDS_CONTEXT);
+	int how = r->to.memory == ON_DEVICE ? TO_DEVICE : TO_HOST;
+	side host = how == TO_DEVICE ? r->from : r->to, device = how == TO_DEVICE ? r->to : r->from;
+	if (host.memory != ON_HOST || device.memory != ON_DEVICE || host.x || host.y || device.x || device.y)
+		return misuse(&c, INVALID_VALUE, "the double copies rows only between the host and the device, from their origins");
+	if (host.pitch < r->width || device.pitch < r->width || device.pitch > INT32_MAX)
+		return misuse(&c, INVALID_VALUE, "the pitches %zu and %zu do not suit rows of %zu", host.pitch, device.pitch, r->width);
+	for (size_t row = 0; row < r->height; row++)
+		TRY(copy(&c, how, device.device + row * device.pitch, host.host + row * host.pitch, r->width, stream));
+	return OK;
+}
+
 API cuMemsetD8Async(devptr ptr, unsigned char value, size_t size, object *stream) {
 	BEGIN(NEEDS_CONTEXT);
 	char *backing;
