@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -17,7 +16,7 @@ func TestSyncCoversTheNameOfANewFile(t *testing.T) {
 	f, err := handle(t, aio.Config{}).Create("new")
 	check(t, err)
 	t.Chdir("/")
-	replace(t, &commit.Step, func(what, name string) error {
+	replace(t, &system.Folders.Before, func(what, name string) error {
 		if what != "sync" || name != dir+"/" {
 			t.Errorf("%s %s, want a sync of %s", what, name, dir)
 		}

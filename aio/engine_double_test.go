@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/internal/core/engine"
-	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // A script stands in for the kernel's queues. Its operations run only when they are waited for, in a
@@ -25,7 +24,7 @@ type script struct {
 
 func useScript(t *testing.T, do func(engine.Op) (int, error)) *script {
 	s := &script{do: do}
-	replace(t, &hostio.OpenEngine, func(engine.Kind, int) (engine.Queue, error) {
+	replace(t, &system.OpenEngine, func(engine.Kind, int) (engine.Queue, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.queues++

@@ -101,7 +101,7 @@ func TestEndlessEAGAINEnds(t *testing.T) {
 func TestFailedSyncStaysFailed(t *testing.T) {
 	f := open(t, handle(t, aio.Config{}), testkit.File(t, nil))
 	result := error(syscall.EIO)
-	replace(t, &hostio.Flush, func(*os.File) (err error) { err, result = result, nil; return err })
+	replace(t, &system.Flush, func(*os.File) (err error) { err, result = result, nil; return err })
 	testkit.Fails(t, f.Sync(), syscall.EIO, f.Name())
 	testkit.Fails(t, f.Sync(), syscall.EIO, "earlier")
 }
@@ -109,7 +109,7 @@ func TestFailedSyncStaysFailed(t *testing.T) {
 func TestAlignmentIsAskedOfTheKernel(t *testing.T) {
 	testkit.NeedDirectIO(t)
 	for _, align := range []int64{4096, 64 * kib} {
-		replace(t, &hostio.AskAlignment, func(int) (hostio.Alignment, error) {
+		replace(t, &system.AskAlignment, func(int) (hostio.Alignment, error) {
 			return hostio.Alignment{Memory: align, Read: align, Write: align}, nil
 		})
 		useScript(t, func(op engine.Op) (int, error) {
@@ -128,7 +128,7 @@ func TestAlignmentIsAskedOfTheKernel(t *testing.T) {
 func TestDirectIORefused(t *testing.T) {
 	for when, refuse := range map[string]func(t *testing.T){
 		"at open": func(t *testing.T) {
-			replace(t, &hostio.OpenDirect, func(*os.File, int) (*os.File, error) { return nil, syscall.EINVAL })
+			replace(t, &system.OpenDirect, func(*os.File, int) (*os.File, error) { return nil, syscall.EINVAL })
 		},
 		"at the first transfer": func(t *testing.T) {
 			useScript(t, func(op engine.Op) (int, error) {
@@ -162,7 +162,7 @@ func TestRefusedEngine(t *testing.T) {
 		testkit.Lacks(t, testkit.KernelAIO, "this build has only threads")
 	}
 	refusal := errors.New("no queue for you")
-	replace(t, &hostio.OpenEngine, func(kind engine.Kind, depth int) (engine.Queue, error) {
+	replace(t, &system.OpenEngine, func(kind engine.Kind, depth int) (engine.Queue, error) {
 		if kind != engine.Threads {
 			return nil, refusal
 		}
@@ -176,6 +176,6 @@ func TestRefusedEngine(t *testing.T) {
 	if h.Engine() != aio.EngineThreads || h.Stats().Fallbacks[aio.ReasonEngineUnavailable] != 2 {
 		t.Errorf("the engine is %s, and the counters %+v", h.Engine(), h.Stats())
 	}
-	_, err := aio.New(aio.Config{Engine: aio.EngineKernelAIO})
+	_, err := aio.NewOn(system, aio.Config{Engine: aio.EngineKernelAIO})
 	testkit.Fails(t, err, refusal, "kernel-aio")
 }

@@ -13,22 +13,25 @@ import (
 // A Handle owns the workers that move data, and the files opened through it. Make one with [New].
 type Handle struct {
 	cfg    hostio.Config
+	system *hostio.System
 	ledger *track.Ledger
 	pool   *hostio.Pool
 	inline atomic.Int32 // blocking calls that are running on their callers' goroutines
 }
 
 // New returns a handle. It fails if a setting is out of range, or a forced engine is not to be had.
-func New(cfg Config) (*Handle, error) {
+func New(cfg Config) (*Handle, error) { return newOn(hostio.Kernel(), cfg) }
+
+func newOn(system *hostio.System, cfg Config) (*Handle, error) {
 	resolved, err := hostio.Config(cfg).Resolve()
 	if err != nil {
 		return nil, fmt.Errorf("aio: %w", err)
 	}
-	pool, err := hostio.NewPool(resolved)
+	pool, err := system.NewPool(resolved)
 	if err != nil {
 		return nil, fmt.Errorf("aio: %w", err)
 	}
-	h := &Handle{cfg: resolved, ledger: track.NewLedger("aio", resolved.MaxPending), pool: pool}
+	h := &Handle{cfg: resolved, system: system, ledger: track.NewLedger("aio", resolved.MaxPending), pool: pool}
 	h.ledger.Counters.Logger = cfg.Logger
 	return h, nil
 }
@@ -51,14 +54,14 @@ func (h *Handle) Create(name string) (*File, error) {
 // OpenFile is [os.OpenFile] for a regular file or a block device. O_APPEND is refused, and O_DIRECT
 // means [CacheDirect] for this file.
 func (h *Handle) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
-	return h.register(hostio.Open(h.ledger, name, flag, perm, h.cfg.Cache))
+	return h.register(h.system.Open(h.ledger, name, flag, perm, h.cfg.Cache))
 }
 
 // Adopt returns a File for what f has open. The caller still owns f, whose flags and offset do not
 // change, and may close it at any time. A file with O_APPEND is refused. As with any second
 // descriptor of a file, closing ours drops the process's fcntl locks on it.
 func (h *Handle) Adopt(f *os.File) (*File, error) {
-	return h.register(hostio.Adopt(h.ledger, f, h.cfg.Cache))
+	return h.register(h.system.Adopt(h.ledger, f, h.cfg.Cache))
 }
 
 func (h *Handle) register(file *hostio.File, err error) (*File, error) {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -23,11 +24,14 @@ const (
 
 var check = testkit.Check
 
+// system is what the tests' handles call. A test may replace parts of it while it runs.
+var system = hostio.Kernel()
+
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func handle(t testing.TB, cfg aio.Config) *aio.Handle {
 	t.Helper()
-	h, err := aio.New(cfg)
+	h, err := aio.NewOn(system, cfg)
 	if engine, native := engineFacilities[cfg.Engine]; native && errors.Is(err, errors.ErrUnsupported) {
 		testkit.Lacks(t, engine, "%v", err)
 	}

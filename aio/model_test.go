@@ -47,7 +47,7 @@ func mover(h *aio.Handle, f *aio.File) model.Mover {
 }
 
 func openSession(cfg aio.Config, name string) (s model.Session, _ error) {
-	h, err := aio.New(cfg)
+	h, err := aio.NewOn(system, cfg)
 	if err != nil {
 		return s, err
 	}
@@ -80,7 +80,7 @@ func TestEveryKernelCallMayFail(t *testing.T) {
 		for i, way := range everyWay {
 			t.Run(name+"/"+string(way), func(t *testing.T) {
 				cfg := aio.Config{Engine: aio.EngineKernelAIO, Cache: aio.CacheMode((i + 1) % 2), BlockSize: 128 * kib, QueueDepth: 3, Parallelism: 2}
-				model.Sweep(t, way, model.KernelFault(t, errno), func(name string) (model.Session, error) { return openSession(cfg, name) })
+				model.Sweep(t, way, model.KernelFault(t, system, errno), func(name string) (model.Session, error) { return openSession(cfg, name) })
 			})
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/engine"
-	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -80,7 +79,7 @@ func midRead(t *testing.T, cfg aio.Config, data []byte, change func(name string)
 	testkit.Evict(t, name)
 	handle(t, cfg) // which skips an engine that is not here
 	var once sync.Once
-	replace(t, &hostio.OpenEngine, func(kind engine.Kind, depth int) (engine.Queue, error) {
+	replace(t, &system.OpenEngine, func(kind engine.Kind, depth int) (engine.Queue, error) {
 		q, err := engine.Open(kind, depth)
 		return interrupted{q, func() { once.Do(func() { change(name) }) }}, err
 	})
@@ -132,8 +131,8 @@ func TestFileChangesDuringARead(t *testing.T) {
 func TestFileIsReplacedDuringOpen(t *testing.T) {
 	testkit.NeedDirectIO(t)
 	data := testkit.Random(4, mib)
-	name, other, openDirect := testkit.File(t, data), testkit.File(t, filler(mib)), hostio.OpenDirect
-	replace(t, &hostio.OpenDirect, func(f *os.File, flag int) (*os.File, error) {
+	name, other, openDirect := testkit.File(t, data), testkit.File(t, filler(mib)), system.OpenDirect
+	replace(t, &system.OpenDirect, func(f *os.File, flag int) (*os.File, error) {
 		check(t, os.Rename(other, name))
 		return openDirect(f, flag)
 	})

@@ -7,7 +7,6 @@ import (
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/commit"
-	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
@@ -47,11 +46,11 @@ func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
 	if ctx == nil {
 		return nil, h.ledger.PathError("create", name, nilctx.Err)
 	}
-	draft, err := commit.Begin(name)
+	draft, err := commit.FSOf(ctx).Begin(name)
 	if err != nil {
 		return nil, h.ledger.PathError("create", name, err)
 	}
-	file, err := h.register(hostio.AdoptAs(h.ledger, draft.File, name, h.cfg.Cache))
+	file, err := h.register(h.system.AdoptAs(h.ledger, draft.File, name, h.cfg.Cache))
 	if err != nil {
 		return nil, errors.Join(err, draft.Abort())
 	}

@@ -183,7 +183,7 @@ func TestExitWithoutClose(t *testing.T) {
 			if !inChild(t) {
 				return
 			}
-			h, err := newOn(host, Config{Mode: mode})
+			h, err := newOn(host, system, Config{Mode: mode})
 			check(t, err)
 			b, err := h.Alloc(8 * mib)
 			check(t, err)

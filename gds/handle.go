@@ -22,6 +22,7 @@ type Handle struct {
 	cfg       Config
 	slotBytes int
 	device    *gpu.Device
+	system    *hostio.System
 	ledger    *track.Ledger
 	engines   *hostio.Engines
 	queue     *track.Queue[[]RowRange]
@@ -40,18 +41,18 @@ type Handle struct {
 
 // New returns a handle on the device's primary context. Without a GPU, its driver or the cuda op, the
 // error matches [errors.ErrUnsupported] and gives the reason.
-func New(cfg Config) (*Handle, error) { return newOn(sysinfo.Host{}, cfg) }
+func New(cfg Config) (*Handle, error) { return newOn(sysinfo.Host{}, hostio.Kernel(), cfg) }
 
-func newOn(host sysinfo.Host, cfg Config) (*Handle, error) {
-	h, err := newHandle(host, cfg)
+func newOn(host sysinfo.Host, system *hostio.System, cfg Config) (*Handle, error) {
+	h, err := newHandle(host, system, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("gds: %w", err)
 	}
 	return h, nil
 }
 
-func newHandle(host sysinfo.Host, cfg Config) (h *Handle, err error) {
-	h = &Handle{}
+func newHandle(host sysinfo.Host, system *hostio.System, cfg Config) (h *Handle, err error) {
+	h = &Handle{system: system}
 	if h.cfg, h.slotBytes, err = cfg.resolve(); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func newHandle(host sysinfo.Host, cfg Config) (h *Handle, err error) {
 		return nil, err
 	}
 	io := hostio.Config(h.cfg.IO)
-	if h.engines, err = hostio.NewEngines(io); err != nil {
+	if h.engines, err = system.NewEngines(io); err != nil {
 		return nil, errors.Join(err, h.device.Release())
 	}
 	h.cuFile = &cufileio.Session{Device: h.device, Host: host}
@@ -141,7 +142,7 @@ func (h *Handle) Create(name string) (*File, error) {
 // OpenFile is [aio.Handle.OpenFile] for this handle. In [ModeDirect] and [ModeCuFile] it also registers
 // the file with cuFile, and fails, with the content untouched, if cuFile will not serve it.
 func (h *Handle) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
-	host, err := hostio.Open(h.ledger, name, flag, perm, h.cfg.IO.Cache)
+	host, err := h.system.Open(h.ledger, name, flag, perm, h.cfg.IO.Cache)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +151,7 @@ func (h *Handle) OpenFile(name string, flag int, perm fs.FileMode) (*File, error
 
 // Adopt is [aio.Handle.Adopt] for this handle.
 func (h *Handle) Adopt(f *os.File) (*File, error) {
-	host, err := hostio.Adopt(h.ledger, f, h.cfg.IO.Cache)
+	host, err := h.system.Adopt(h.ledger, f, h.cfg.IO.Cache)
 	if err != nil {
 		return nil, err
 	}

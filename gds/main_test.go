@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/csrc/cufile"
+	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/sysinfo"
 	"github.com/penstock-go/penstock/internal/testkit"
@@ -32,6 +33,8 @@ var (
 	installErr error
 	// host is the machine that the running test has made up, if any, for its handles.
 	host sysinfo.Host
+	// system is what the tests' handles call. A test may replace parts of it while it runs.
+	system = hostio.Kernel()
 )
 
 // The same tests run on the doubles and, with PENSTOCK_TEST_GPU=1, on a real GPU.
@@ -159,7 +162,7 @@ func small(mode Mode) Config {
 
 func handle(t *testing.T, cfg Config) *Handle {
 	t.Helper()
-	h, err := newOn(host, cfg)
+	h, err := newOn(host, system, cfg)
 	check(t, err)
 	t.Cleanup(func() {
 		if err := h.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {

@@ -89,7 +89,7 @@ func sweep(t *testing.T, cfg Config, fault model.Fault) {
 }
 
 func openSession(cfg Config, name string, way model.Way) (model.Session, error) {
-	h, err := newOn(host, cfg)
+	h, err := newOn(host, system, cfg)
 	if err != nil {
 		return model.Session{}, err
 	}
@@ -142,7 +142,7 @@ func TestEveryKernelCallMayFail(t *testing.T) {
 			testkit.NeedDirectIO(t)
 			cfg := tight(ModeStaged)
 			cfg.IO.Engine = aio.EngineKernelAIO
-			sweep(t, cfg, model.KernelFault(t, errno))
+			sweep(t, cfg, model.KernelFault(t, system, errno))
 		})
 	}
 }

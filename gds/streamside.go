@@ -54,7 +54,7 @@ func (s *streamSide) add(stream *Stream) error {
 }
 
 func (s *streamSide) start(h *Handle) (err error) {
-	if s.engines, err = hostio.NewEngines(hostio.Config(h.cfg.IO)); err != nil {
+	if s.engines, err = h.system.NewEngines(hostio.Config(h.cfg.IO)); err != nil {
 		return err
 	}
 	size := int(h.cfg.StagingBytes/2) &^ (hostmem.MaxAlign - 1)

@@ -3,7 +3,6 @@
 package gds
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -34,16 +33,14 @@ func TestCuFileWaitsForABufferedWrite(t *testing.T) {
 	f, b := open(t, h, name), upload(t, h, data[size:])
 
 	arrived, gate := make(chan struct{}), make(chan struct{})
-	hostio.OpenEngine = func(kind engine.Kind, depth int) (engine.Queue, error) {
-		q, err := engine.Open(kind, depth)
-		return heldQueue{q, arrived, gate}, err
+	holding := hostio.Kernel()
+	holding.OpenEngine = func(_ engine.Kind, depth int) (engine.Queue, error) {
+		return heldQueue{engine.NewThreads(depth), arrived, gate}, nil
 	}
-	other, err := aio.New(aio.Config{Engine: aio.EngineThreads, Cache: aio.CacheBuffered})
-	hostio.OpenEngine = engine.Open
+	// Under EngineThreads a lone write would pass the queue by.
+	other, err := newOn(host, holding, Config{Mode: ModeStaged, IO: aio.Config{Engine: aio.EngineKernelAIO, Cache: aio.CacheBuffered}})
 	check(t, err)
-	buffered, err := other.OpenFile(name, os.O_WRONLY, 0)
-	check(t, err)
-	buffered.StartWrite(t.Context(), data[:size], 0)
+	open(t, other, name).StartWrite(t.Context(), upload(t, h, data[:size]), 0)
 	<-arrived
 
 	direct := f.StartWrite(t.Context(), b, size)

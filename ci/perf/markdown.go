@@ -34,10 +34,10 @@ func render(paths []string, page string) error {
 		return fmt.Errorf("%s needs the line %s and, after it, %s", page, beginMark, endMark)
 	}
 	chartPath := strings.TrimSuffix(page, filepath.Ext(page)) + ".svg"
-	if err := commit.WriteFile(chartPath, []byte(rep.chart())); err != nil {
+	if err := (commit.FS{}).WriteFile(chartPath, []byte(rep.chart())); err != nil {
 		return err
 	}
-	return commit.WriteFile(page, []byte(head+beginMark+"\n"+rep.markdown(filepath.Base(chartPath))+"\n"+endMark+tail))
+	return (commit.FS{}).WriteFile(page, []byte(head+beginMark+"\n"+rep.markdown(filepath.Base(chartPath))+"\n"+endMark+tail))
 }
 
 func (rep report) markdown(chart string) string {

@@ -75,7 +75,7 @@ func (rep report) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return commit.WriteFile(path, append(data, '\n'))
+	return (commit.FS{}).WriteFile(path, append(data, '\n'))
 }
 
 // load merges reports. A later group replaces an earlier one whole, unless it never ran.

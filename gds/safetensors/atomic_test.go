@@ -5,6 +5,7 @@ package safetensors
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -68,8 +69,8 @@ func (on side) stage(dir, from string, limit int64) scene {
 	return s
 }
 
-func (s scene) save(tensors []Tensor) error {
-	return Save(s.Context(), s.host, s.dir, tensors, &SaveOptions{MaxShardBytes: s.limit})
+func (s scene) save(ctx context.Context, tensors []Tensor) error {
+	return Save(ctx, s.host, s.dir, tensors, &SaveOptions{MaxShardBytes: s.limit})
 }
 
 // survives checks that the folder has one whole generation, which it returns (0 for none), and that the
@@ -83,7 +84,7 @@ func (s scene) survives() (seed uint64) {
 		}
 		holds(s, m, generation(seed))
 	}
-	check(s, s.save(generation(3)))
+	check(s, s.save(s.Context(), generation(3)))
 	s.loads(s.dir, nil, generation(3))
 	for name, data := range s.foreign {
 		testkit.FileHolds(s, filepath.Join(s.dir, name), data)
@@ -107,14 +108,13 @@ func TestFailureAtEveryStep(t *testing.T) {
 		for at, steps := 1, 1; steps >= at-1; at++ {
 			s := on.stage(on.TempDir(), from, limit)
 			steps = 0
-			restore := onStep(on.T, func(string, string) error {
+			failing := onStep(on.T, func(string, string) error {
 				if steps++; steps == at {
 					return syscall.EIO
 				}
 				return nil
 			})
-			err := s.save(generation(2))
-			restore()
+			err := s.save(failing, generation(2))
 			if seed := s.survives(); err == nil && seed != 2 || err != nil && !errors.Is(err, syscall.EIO) || at <= 3 && (err == nil || seed == 2) {
 				on.Fatalf("step %d: generation %d is left after %v", at, seed, err)
 			}
@@ -130,7 +130,7 @@ func killOrders(t *testing.T) bool {
 		return false
 	}
 	s.host = hostHandle(t)
-	onStep(t, func(string, string) error {
+	fatal := onStep(t, func(string, string) error {
 		if steps++; steps == at {
 			check(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			select {}
@@ -138,10 +138,10 @@ func killOrders(t *testing.T) bool {
 		return nil
 	})
 	fmt.Println("saving")
-	check(t, s.save(generation(2)))
+	check(t, s.save(fatal, generation(2)))
 	for i := uint64(0); at == 0; i++ {
 		s.limit = int64(min(i%3, 1))
-		check(t, s.save(generation(1+i%2)))
+		check(t, s.save(fatal, generation(1+i%2)))
 	}
 	return true
 }
@@ -216,7 +216,7 @@ func TestFullDisk(t *testing.T) {
 			check(on, syscall.Statfs(mount, &disk))
 			ballast := put(on, mount, "ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-room))
 			before := names(on, s.dir)
-			err := s.save(generation(2))
+			err := s.save(s.Context(), generation(2))
 			if after := names(on, s.dir); err != nil && (!errors.Is(err, syscall.ENOSPC) || !slices.Equal(before, after)) {
 				on.Fatalf("with %d bytes free: %v; the folder has %q", room, err, after)
 			}

@@ -23,7 +23,8 @@ var ourShard = regexp.MustCompile(`^model-\d{5,}-of-\d{5,}\.penstock-[0-9a-f]{16
 // saveFolder makes the images the folder's checkpoint. Readers take model.safetensors if it is there
 // and the index otherwise, so one change of a name switches from the old checkpoint to the new.
 func (w *writer) saveFolder(ctx context.Context, dir string) (err error) {
-	if err := commit.MakeDir(dir); err != nil {
+	disk := commit.FSOf(ctx)
+	if err := disk.MakeDir(dir); err != nil {
 		return err
 	}
 	unlock, exclusive, err := commit.LockDir(ctx, dir)
@@ -31,7 +32,7 @@ func (w *writer) saveFolder(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	f := folder{dir: dir, exclusive: exclusive}
+	f := folder{FS: disk, dir: dir, exclusive: exclusive}
 	f.known, _ = f.indexed()
 	f.sweep() // what killed saves left may be taking the room that this one needs
 	defer f.sweep()
@@ -43,10 +44,10 @@ func (w *writer) saveFolder(ctx context.Context, dir string) (err error) {
 		superseded, err = singleName, w.writeShards(ctx, &f)
 	}
 	if err == nil {
-		err = commit.Remove(join(dir, superseded))
+		err = f.Remove(join(dir, superseded))
 	}
 	if err == nil {
-		err = commit.SyncDir(dir)
+		err = f.SyncDir(dir)
 	}
 	return err
 }
@@ -85,11 +86,12 @@ func (w *writer) writeShards(ctx context.Context, f *folder) error {
 	if ctx.Err() != nil {
 		return track.Cancelled(ctx)
 	}
-	return commit.WriteFile(join(f.dir, indexName), append(text, '\n'))
+	return f.WriteFile(join(f.dir, indexName), append(text, '\n'))
 }
 
 // A folder is one that a save is working in.
 type folder struct {
+	commit.FS
 	dir       string
 	exclusive bool     // no other save can be at work in it
 	known     []string // the shards of the previous index, and of this save
@@ -122,9 +124,9 @@ func (f *folder) sweep() {
 		}
 	}
 	// The index that no longer lists them must be on the disk before they go.
-	if len(dead) > 0 && commit.SyncDir(f.dir) == nil {
+	if len(dead) > 0 && f.SyncDir(f.dir) == nil {
 		for _, base := range dead {
-			_ = commit.Remove(join(f.dir, base))
+			_ = f.Remove(join(f.dir, base))
 		}
 	}
 }

@@ -17,17 +17,15 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
-func onStep(t *testing.T, step func(what, name string) error) (restore func()) {
-	old := commit.Step
-	commit.Step, restore = step, func() { commit.Step = old }
-	t.Cleanup(restore)
-	return restore
+// onStep returns a context whose saves call step before each change to a folder.
+func onStep(t *testing.T, step func(what, name string) error) context.Context {
+	return commit.WithFS(t.Context(), commit.FS{Before: step})
 }
 
-// holdAt stops saves at a kind of step until resume is called.
-func holdAt(t *testing.T, kind string) (resume func()) {
+// holdAt stops the saves of its context at a kind of step until resume is called.
+func holdAt(t *testing.T, kind string) (held context.Context, resume func()) {
 	gate := make(chan struct{})
-	onStep(t, func(what, _ string) error {
+	held = onStep(t, func(what, _ string) error {
 		if what == kind {
 			<-gate
 		}
@@ -35,7 +33,7 @@ func holdAt(t *testing.T, kind string) (resume func()) {
 	})
 	resume = sync.OnceFunc(func() { close(gate) })
 	t.Cleanup(resume)
-	return resume
+	return held, resume
 }
 
 func TestSaveFromEveryKindOfMemory(t *testing.T) {
@@ -75,8 +73,9 @@ func scribble(t testing.TB, tensors []Tensor) {
 func TestReleasedComesBeforeDone(t *testing.T) {
 	eachTarget(t, func(on side) {
 		want, path := byteTensors(1, mib, 99), filepath.Join(on.TempDir(), "a.safetensors")
-		sources, resume := on.placed(want, 1), holdAt(on.T, "sync")
-		s := on.startSave(on.Context(), path, sources, nil)
+		sources := on.placed(want, 1)
+		held, resume := holdAt(on.T, "sync")
+		s := on.startSave(held, path, sources, nil)
 		<-s.Released()
 		scribble(on, sources)
 		select {
@@ -95,12 +94,13 @@ func TestSnapshotReleasesBeforeAnyWrite(t *testing.T) {
 	snapshot, err := on.gpu.AllocHost(2 * mib)
 	check(t, err)
 	t.Cleanup(func() { check(t, snapshot.Free()) })
-	opts, resume := &SaveOptions{Snapshot: snapshot, MaxShardBytes: mib}, holdAt(t, "create")
+	opts := &SaveOptions{Snapshot: snapshot, MaxShardBytes: mib}
+	held, resume := holdAt(t, "create")
 	sources, later := on.placed(byteTensors(1, mib, 99, 0, 7), 2), on.placed(byteTensors(2, mib, 5), 1)
-	first := StartSave(t.Context(), on.gpu, dirs[0], sources, opts)
+	first := StartSave(held, on.gpu, dirs[0], sources, opts)
 	<-first.Released()
 	scribble(t, sources)
-	second := StartSave(t.Context(), on.gpu, dirs[1], later, opts)
+	second := StartSave(held, on.gpu, dirs[1], later, opts)
 	testkit.Fails(t, later[0].GPU.Free(), syscall.EBUSY)
 	resume()
 	check(t, first.Wait())
@@ -123,9 +123,9 @@ func TestSnapshotReleasesBeforeAnyWrite(t *testing.T) {
 
 func TestOverlappingSavesLandInOrder(t *testing.T) {
 	on, dir := side{T: t, host: hostHandle(t)}, t.TempDir()
-	resume := holdAt(t, "rename")
+	held, resume := holdAt(t, "rename")
 	ctx, cancel := context.WithCancel(t.Context())
-	slow := StartSave(t.Context(), on.host, dir, byteTensors(1, mib, mib), &SaveOptions{MaxShardBytes: 1})
+	slow := StartSave(held, on.host, dir, byteTensors(1, mib, mib), &SaveOptions{MaxShardBytes: 1})
 	dropped := StartSave(ctx, on.host, dir, byteTensors(2, 1), nil)
 	last := StartSave(t.Context(), on.host, dir+"/", byteTensors(3, 1), nil)
 	cancel()
@@ -159,7 +159,7 @@ func TestBadSavesTouchNothing(t *testing.T) {
 func TestOrderOfSyncsAndRenames(t *testing.T) {
 	h, dir := hostHandle(t), t.TempDir()
 	var log string
-	onStep(t, func(what, name string) error {
+	logged := onStep(t, func(what, name string) error {
 		kind := map[string]string{singleName: "single", indexName: "index", filepath.Base(dir): "dir"}[filepath.Base(name)]
 		if _, err := os.Stat(name); what == "create" || kind == "" && what == "sync" && err == nil {
 			kind = "draft"
@@ -178,7 +178,7 @@ func TestOrderOfSyncsAndRenames(t *testing.T) {
 		file("single") + "remove index, sync dir, " + sweep,
 	} {
 		log = ""
-		check(t, Save(t.Context(), h, dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: []int64{0, 9, 9, 0}[i]}))
+		check(t, Save(logged, h, dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: []int64{0, 9, 9, 0}[i]}))
 		if log != want {
 			t.Errorf("save %d:\n got %s\nwant %s", i, log, want)
 		}

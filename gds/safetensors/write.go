@@ -45,7 +45,7 @@ func (w *writer) write(ctx context.Context, i int, name string) error {
 
 // writeRanges leaves it to package gds to join neighbouring tensors into aligned writes.
 func (w *writer) writeRanges(ctx context.Context, img image, name string, written func()) error {
-	draft, err := commit.Begin(name)
+	draft, err := commit.FSOf(ctx).Begin(name)
 	if err != nil {
 		return err
 	}

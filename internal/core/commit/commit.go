@@ -3,6 +3,7 @@
 package commit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,20 +21,41 @@ const (
 	maxGap = 16
 )
 
-// Step is called before each change to a folder, with its kind and the path.
-// Tests replace it, to fail or die there.
-var Step = func(_, _ string) error { return nil }
+// An FS changes folders. The zero value is ready to use.
+type FS struct {
+	// Before, if set, is called before each change with its kind and the path, and can fail it.
+	Before func(step, path string) error
+}
+
+func (c FS) step(step, path string) error {
+	if c.Before == nil {
+		return nil
+	}
+	return c.Before(step, path)
+}
+
+type fsKey struct{}
+
+// WithFS has the saves that are started with the returned context use c.
+func WithFS(ctx context.Context, c FS) context.Context { return context.WithValue(ctx, fsKey{}, c) }
+
+// FSOf returns what WithFS has set, or the zero FS.
+func FSOf(ctx context.Context) FS {
+	c, _ := ctx.Value(fsKey{}).(FS)
+	return c
+}
 
 // A Draft is the next content of a file, under a hidden name beside it.
 type Draft struct {
 	File *os.File // holds a lock, by which others can tell a live draft from a dead writer's
 
+	fs         FS
 	name, temp string
 }
 
 // Begin starts an empty draft of name, with the permissions of the file that is there. It removes
 // the drafts that killed processes left, so that those do not pile up.
-func Begin(name string) (*Draft, error) {
+func (c FS) Begin(name string) (*Draft, error) {
 	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
 		return nil, fmt.Errorf("not the name of a file: %w", fs.ErrInvalid)
 	}
@@ -60,7 +82,7 @@ func Begin(name string) (*Draft, error) {
 		}
 	}
 	for i := range maxWriters {
-		d := &Draft{name: name, temp: temp(i)}
+		d := &Draft{fs: c, name: name, temp: temp(i)}
 		if err := d.create(old); err == nil {
 			return d, nil
 		} else if !errors.Is(err, fs.ErrExist) {
@@ -84,7 +106,7 @@ func (d *Draft) create(old fs.FileInfo) (err error) {
 	if old != nil {
 		perm = old.Mode().Perm() | 0o600 // the owner has to be able to reopen it for direct I/O
 	}
-	if err := Step("create", d.temp); err != nil {
+	if err := d.fs.step("create", d.temp); err != nil {
 		return err
 	}
 	if d.File, err = os.OpenFile(d.temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm); err != nil {
@@ -134,7 +156,7 @@ func (d *Draft) Commit() error {
 	if err := d.publish(); err != nil {
 		return errors.Join(err, d.Abort())
 	}
-	return errors.Join(d.File.Close(), SyncDir(dirOf(d.name)))
+	return errors.Join(d.File.Close(), d.fs.SyncDir(dirOf(d.name)))
 }
 
 func dirOf(name string) string {
@@ -147,7 +169,7 @@ func (d *Draft) publish() error {
 		keepOwner(d.File, old)
 		_ = d.File.Chmod(old.Mode().Perm()) // not every file system has modes
 	}
-	if err := Step("sync", d.temp); err != nil {
+	if err := d.fs.step("sync", d.temp); err != nil {
 		return err
 	}
 	if err := d.File.Sync(); err != nil {
@@ -156,7 +178,7 @@ func (d *Draft) publish() error {
 	if !isAt(d.File, d.temp) {
 		return fmt.Errorf("the draft %s was removed or replaced by someone else: %w", d.temp, fs.ErrNotExist)
 	}
-	if err := Step("rename", d.name); err != nil {
+	if err := d.fs.step("rename", d.name); err != nil {
 		return err
 	}
 	return os.Rename(d.temp, d.name)
@@ -171,19 +193,19 @@ func (d *Draft) Abort() (err error) {
 }
 
 // Remove deletes a file, if it is there.
-func Remove(name string) error {
+func (c FS) Remove(name string) error {
 	if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := Step("remove", name); err != nil {
+	if err := c.step("remove", name); err != nil {
 		return err
 	}
 	return os.Remove(name)
 }
 
 // WriteFile replaces a small file.
-func WriteFile(name string, data []byte) error {
-	d, err := Begin(name)
+func (c FS) WriteFile(name string, data []byte) error {
+	d, err := c.Begin(name)
 	if err != nil {
 		return err
 	}

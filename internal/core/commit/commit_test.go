@@ -28,7 +28,7 @@ func TestKeepsTheMode(t *testing.T) {
 	for _, mode := range []fs.FileMode{0o600, 0o444, 0o777} {
 		name := testkit.File(t, nil)
 		check(t, os.Chmod(name, mode))
-		d, err := Begin(name)
+		d, err := FS{}.Begin(name)
 		check(t, err)
 		draft, err := d.File.Stat()
 		check(t, err)
@@ -45,7 +45,7 @@ func TestKeepsTheOwner(t *testing.T) {
 	if err := os.Chown(name, 1234, 4321); err != nil {
 		testkit.Lacks(t, testkit.Root, "%v", err)
 	}
-	check(t, WriteFile(name, nil))
+	check(t, FS{}.WriteFile(name, nil))
 	var stat syscall.Stat_t
 	if check(t, syscall.Stat(name, &stat)); stat.Uid != 1234 || stat.Gid != 4321 {
 		t.Errorf("the owner is %d:%d", stat.Uid, stat.Gid)
@@ -58,13 +58,13 @@ func TestRemovesDeadDraftsAndNoLiveOne(t *testing.T) {
 	var drafts [4]*Draft
 	for i := range drafts {
 		var err error
-		drafts[i], err = Begin(name)
+		drafts[i], err = FS{}.Begin(name)
 		check(t, err)
 	}
 	check(t, drafts[0].Abort())
 	check(t, drafts[1].File.Close()) // as a kill does
 	check(t, drafts[3].File.Close())
-	check(t, WriteFile(name, []byte("new")))
+	check(t, FS{}.WriteFile(name, []byte("new")))
 	hasFiles(t, dir, 2)
 	check(t, drafts[2].Commit())
 	hasFiles(t, dir, 1)
@@ -72,7 +72,7 @@ func TestRemovesDeadDraftsAndNoLiveOne(t *testing.T) {
 
 func TestADraftThatWasReplacedIsNotPublished(t *testing.T) {
 	name := testkit.File(t, []byte("old"))
-	d, err := Begin(name)
+	d, err := FS{}.Begin(name)
 	check(t, err)
 	check(t, os.Rename(testkit.File(t, []byte("other")), d.temp))
 	testkit.Fails(t, d.Commit(), fs.ErrNotExist, "someone else")
@@ -86,7 +86,7 @@ func TestRefusesWhatIsNoFile(t *testing.T) {
 	for name, want := range map[string]error{
 		"": fs.ErrInvalid, dir + "/": fs.ErrInvalid, dir + "/fifo": fs.ErrInvalid, dir: syscall.EISDIR, dir + "/no/file": fs.ErrNotExist,
 	} {
-		testkit.Fails(t, WriteFile(name, nil), want)
+		testkit.Fails(t, FS{}.WriteFile(name, nil), want)
 	}
 	hasFiles(t, dir, 1)
 }

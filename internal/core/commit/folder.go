@@ -14,8 +14,8 @@ import (
 var errLocked = errors.New("locked by another")
 
 // SyncDir makes the changes to a folder's names durable.
-func SyncDir(dir string) error {
-	if err := Step("sync", dir); err != nil || runtime.GOOS == "windows" {
+func (c FS) SyncDir(dir string) error {
+	if err := c.step("sync", dir); err != nil || runtime.GOOS == "windows" {
 		return err
 	}
 	f, err := os.Open(dir)
@@ -30,7 +30,7 @@ func SyncDir(dir string) error {
 }
 
 // MakeDir is os.MkdirAll, durably, for an absolute name.
-func MakeDir(dir string) error {
+func (c FS) MakeDir(dir string) error {
 	info, err := os.Stat(dir)
 	switch {
 	case err == nil && !info.IsDir():
@@ -42,13 +42,13 @@ func MakeDir(dir string) error {
 	if parent == "" {
 		return err
 	}
-	if err := MakeDir(parent); err != nil {
+	if err := c.MakeDir(parent); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return SyncDir(parent)
+	return c.SyncDir(parent)
 }
 
 // LockDir waits for a folder's lock, which ends with the process. Where the file system has no such

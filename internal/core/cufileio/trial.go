@@ -87,7 +87,7 @@ func (t trial) withSibling(use func(*File) error) (err error) {
 		return err
 	}
 	ledger := track.NewLedger("gds", 1)
-	host, err := hostio.Open(ledger, temp.Name(), os.O_RDWR, 0, hostio.CacheDirect)
+	host, err := hostio.Kernel().Open(ledger, temp.Name(), os.O_RDWR, 0, hostio.CacheDirect)
 	if err == nil {
 		err = host.Register(ledger, nil, nil)
 	}

@@ -39,7 +39,7 @@ func registered(t *testing.T, p cufiledouble.Personality) *File {
 	t.Cleanup(func() { check(t, s.Close()) })
 
 	ledger := track.NewLedger("gds", 1)
-	host, err := hostio.Open(ledger, testkit.File(t, testkit.Random(1, 1<<20)), os.O_RDWR, 0, hostio.CacheDirect)
+	host, err := hostio.Kernel().Open(ledger, testkit.File(t, testkit.Random(1, 1<<20)), os.O_RDWR, 0, hostio.CacheDirect)
 	check(t, err)
 	check(t, host.Register(ledger, nil, nil))
 	t.Cleanup(func() { check(t, host.Close()) })

@@ -28,13 +28,10 @@ type queue struct {
 	fallback *route.Fallback
 }
 
-// OpenEngine opens a queue. Tests replace it with an engine that fails.
-var OpenEngine = engine.Open
-
 // NewEngines takes a resolved Config. A forced engine has every queue opened now, so that a limit is
 // met here and not in the middle of a transfer. An automatic one costs nothing until it is needed.
-func NewEngines(cfg Config) (*Engines, error) {
-	e := &Engines{cfg: cfg, open: OpenEngine, choices: engine.Preferred()}
+func (s *System) NewEngines(cfg Config) (*Engines, error) {
+	e := &Engines{cfg: cfg, open: s.OpenEngine, choices: engine.Preferred()}
 	if cfg.Engine == engine.Auto {
 		return e, nil
 	}

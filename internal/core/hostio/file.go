@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/engine"
 	"github.com/penstock-go/penstock/internal/core/pagecache"
 	"github.com/penstock-go/penstock/internal/core/route"
@@ -20,12 +19,13 @@ type File struct {
 	track.File
 	Cache *pagecache.Map
 
+	system    *System
 	mode      CacheMode
 	buffered  engine.Descriptor
 	direct    engine.Descriptor // its File is nil if there is none
 	align     Alignment
 	refusal   atomic.Pointer[route.Fallback] // set once direct I/O has been given up
-	turns     *turnstile                     // nil for a file that is not written
+	turnstile *turnstile                     // nil for a file that is not written
 	storage   storage
 	reader    chan struct{} // full while a lane reads an InOrder file. Unlike a mutex, it serves the longest waiter first
 	readAhead sync.Once
@@ -110,26 +110,23 @@ func (f *File) ReadHot(p []byte, off int64) bool {
 func (f *File) WriteAlign() int64 { return f.align.Write }
 
 // WriteViaGPU runs write, in which cuFile writes f directly, while no buffered write runs.
-func (f *File) WriteViaGPU(write func()) { f.turns.runViaGPU(write) }
+func (f *File) WriteViaGPU(write func()) { f.turnstile.runViaGPU(write) }
 
 // Sync waits for earlier writes and makes them durable.
 func (f *File) Sync() error {
 	return f.File.Sync(func() error {
-		if err := Flush(f.buffered.File); err != nil || f.folder == "" {
+		if err := f.system.Flush(f.buffered.File); err != nil || f.folder == "" {
 			return cause(err)
 		}
 		// A file's own sync need not cover its name. A folder that has moved, or that the caller may write
 		// but not read, cannot be synced from here.
-		err := commit.SyncDir(f.folder)
+		err := f.system.Folders.SyncDir(f.folder)
 		if f.folder = ""; errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
 }
-
-// Flush is fsync. Tests replace it with one that fails.
-var Flush = (*os.File).Sync
 
 // Reserve allocates the blocks of a long write in advance: ext4 and XFS run direct writes that extend
 // a file one at a time. If it fails, the writes meet the same error and report it with its offset.
@@ -140,8 +137,8 @@ func (f *File) Reserve(off, n int64) {
 }
 
 func (f *File) closeDescriptors() error {
-	if f.turns != nil {
-		f.turns.leave()
+	if f.turnstile != nil {
+		f.turnstile.leave()
 	}
 	err := errors.Join(f.Cache.Close(), cause(f.buffered.File.Close()))
 	if f.direct.File != nil {

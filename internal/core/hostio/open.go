@@ -19,10 +19,10 @@ const accessMask = os.O_RDONLY | os.O_WRONLY | os.O_RDWR
 var errAppend = fmt.Errorf("O_APPEND would ignore the offsets of parallel writes: %w", fs.ErrInvalid)
 
 // Open is os.OpenFile for a File, which the caller then registers in l.
-func Open(l *track.Ledger, name string, flag int, perm fs.FileMode, mode CacheMode) (*File, error) {
+func (s *System) Open(l *track.Ledger, name string, flag int, perm fs.FileMode, mode CacheMode) (*File, error) {
 	f, err := (*File)(nil), track.ErrHandleClosed
 	if !l.Closed() {
-		f, err = open(name, flag, perm, mode)
+		f, err = s.open(name, flag, perm, mode)
 	}
 	if err != nil {
 		return nil, l.PathError("open", name, err)
@@ -30,7 +30,7 @@ func Open(l *track.Ledger, name string, flag int, perm fs.FileMode, mode CacheMo
 	return f, nil
 }
 
-func open(name string, flag int, perm fs.FileMode, mode CacheMode) (*File, error) {
+func (s *System) open(name string, flag int, perm fs.FileMode, mode CacheMode) (*File, error) {
 	if flag&os.O_APPEND != 0 {
 		return nil, errAppend
 	}
@@ -42,7 +42,7 @@ func open(name string, flag int, perm fs.FileMode, mode CacheMode) (*File, error
 	if err != nil {
 		return nil, cause(err)
 	}
-	f, err := newFile(name, file, flag, mode, nil)
+	f, err := s.newFile(name, file, flag, mode, nil)
 	if err == nil {
 		f.truncate = flag&os.O_TRUNC != 0 && !f.isDevice
 		if flag&os.O_CREATE != 0 && !f.isDevice {
@@ -81,18 +81,18 @@ func (f *File) Register(l *track.Ledger, ready, release func() error) error {
 }
 
 // Adopt returns a File for what theirs has open, and changes nothing about theirs.
-func Adopt(l *track.Ledger, theirs *os.File, mode CacheMode) (*File, error) {
+func (s *System) Adopt(l *track.Ledger, theirs *os.File, mode CacheMode) (*File, error) {
 	if theirs == nil {
 		return nil, l.PathError("adopt", "<nil>", fs.ErrInvalid)
 	}
-	return AdoptAs(l, theirs, theirs.Name(), mode)
+	return s.AdoptAs(l, theirs, theirs.Name(), mode)
 }
 
 // AdoptAs is Adopt with the name that errors are to give.
-func AdoptAs(l *track.Ledger, theirs *os.File, name string, mode CacheMode) (f *File, err error) {
+func (s *System) AdoptAs(l *track.Ledger, theirs *os.File, name string, mode CacheMode) (f *File, err error) {
 	file, flag, shared, err := duplicate(theirs)
 	if err == nil {
-		f, err = newFile(name, file, flag, mode, shared)
+		f, err = s.newFile(name, file, flag, mode, shared)
 	}
 	if err != nil {
 		return nil, l.PathError("adopt", name, cause(err))
@@ -101,8 +101,8 @@ func AdoptAs(l *track.Ledger, theirs *os.File, name string, mode CacheMode) (f *
 }
 
 // newFile takes over file. If shared is set, it says why file is still the caller's open file.
-func newFile(name string, file *os.File, flag int, mode CacheMode, shared error) (*File, error) {
-	f := &File{mode: mode, buffered: describe(file)}
+func (s *System) newFile(name string, file *os.File, flag int, mode CacheMode, shared error) (*File, error) {
+	f := &File{system: s, mode: mode, buffered: describe(file)}
 	f.Name = name
 	f.Readable, f.Writable = flag&accessMask != os.O_WRONLY, flag&accessMask != os.O_RDONLY
 	info, err := file.Stat()
@@ -117,10 +117,10 @@ func newFile(name string, file *os.File, flag int, mode CacheMode, shared error)
 	if f.storage = storageOf(f.buffered.FD); f.InOrder() {
 		f.reader = make(chan struct{}, 1)
 	}
-	f.align, err = AskAlignment(f.buffered.FD)
+	f.align, err = s.AskAlignment(f.buffered.FD)
 	f.Align = min(f.align.Write, hostmem.MaxAlign)
 	if f.Writable {
-		f.turns = joinTurnstile(identify(info))
+		f.turnstile = joinTurnstile(identify(info))
 	}
 	if mode == CacheBuffered {
 		return f, nil
@@ -130,7 +130,7 @@ func newFile(name string, file *os.File, flag int, mode CacheMode, shared error)
 	}
 	if err == nil {
 		var direct *os.File
-		if direct, err = OpenDirect(file, flag); err == nil {
+		if direct, err = s.OpenDirect(file, flag); err == nil {
 			f.direct = describe(direct)
 			setReadAhead(f.buffered.FD, false)
 			return f, nil
@@ -142,12 +142,6 @@ func newFile(name string, file *os.File, flag int, mode CacheMode, shared error)
 	f.giveUpDirect(err)
 	return f, nil
 }
-
-// The kernel's answers about direct I/O. Tests replace them, to stand for other disks.
-var (
-	AskAlignment = askAlignment
-	OpenDirect   = openDirect
-)
 
 func checkType(mode fs.FileMode) error {
 	switch {

@@ -20,8 +20,8 @@ type Pool struct {
 }
 
 // NewPool takes a resolved Config.
-func NewPool(cfg Config) (*Pool, error) {
-	engines, err := NewEngines(cfg)
+func (s *System) NewPool(cfg Config) (*Pool, error) {
+	engines, err := s.NewEngines(cfg)
 	if err != nil {
 		return nil, err
 	}

@@ -38,8 +38,8 @@ func (f *File) changeSpace(name string, off, n int64, change func() error) error
 			return err
 		}
 		// The kernel zeroes the rest of a partial block through the page cache.
-		f.turns.enter(bufferedWrite, true, false)
-		defer f.turns.exit(bufferedWrite)
+		f.turnstile.enter(bufferedWrite, true, false)
+		defer f.turnstile.exit(bufferedWrite)
 		return change()
 	})
 }

@@ -178,7 +178,7 @@ func (t *Transfer) bounceBuffer(n int64) []byte {
 
 // enter takes the step through its file's turnstile.
 func (t *Transfer) enter(wait bool) bool {
-	return !t.Write || t.File.turns.enter(t.step.class(), wait, t.Urgent)
+	return !t.Write || t.File.turnstile.enter(t.step.class(), wait, t.Urgent)
 }
 
 func (s *step) class() writeClass {
@@ -192,7 +192,7 @@ func (s *step) class() writeClass {
 func (t *Transfer) settle(n int, err error, by route.Path) {
 	s := &t.step
 	if t.Write {
-		t.File.turns.exit(s.class())
+		t.File.turnstile.exit(s.class())
 	}
 	n = min(n-s.skip, s.want)
 	switch {

@@ -12,27 +12,27 @@ import (
 	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
-// KernelFault makes a call at any seam of package hostio fail with errno, for the length of the test.
+// KernelFault makes a call at any seam of system fail with errno, for the length of the test.
 // With an errno of zero, a read or write moves only its first page. Reads and writes come here only
 // under a forced engine other than threads, which need not be built.
-func KernelFault(t *testing.T, errno syscall.Errno) Fault {
+func KernelFault(t *testing.T, system *hostio.System, errno syscall.Errno) Fault {
 	var left atomic.Int64
 	due := func() bool { return left.Add(-1) == 0 }
-	openEngine, openDirect, flush := hostio.OpenEngine, hostio.OpenDirect, hostio.Flush
-	t.Cleanup(func() { hostio.OpenEngine, hostio.OpenDirect, hostio.Flush = openEngine, openDirect, flush })
-	hostio.OpenEngine = func(engine.Kind, int) (engine.Queue, error) {
+	kernel := *system
+	t.Cleanup(func() { *system = kernel })
+	system.OpenEngine = func(engine.Kind, int) (engine.Queue, error) {
 		if errno != 0 && due() {
 			return nil, errno
 		}
 		return &faultyQueue{errno: errno, due: due}, nil
 	}
-	hostio.OpenDirect = func(f *os.File, flag int) (*os.File, error) {
+	system.OpenDirect = func(f *os.File, flag int) (*os.File, error) {
 		if errno != 0 && due() {
 			return nil, errno
 		}
-		return openDirect(f, flag)
+		return kernel.OpenDirect(f, flag)
 	}
-	hostio.Flush = func(*os.File) error {
+	system.Flush = func(*os.File) error {
 		if errno != 0 && due() {
 			return errno
 		}
