@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 )
@@ -23,16 +25,50 @@ func read(t *testing.T, name string) string {
 	return string(text)
 }
 
-func TestReadmeProgram(t *testing.T) {
-	block := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindStringSubmatch(read(t, root+"/README.md"))
+// build compiles the first whole program on a page.
+func build(t *testing.T, page string) (program string) {
+	t.Helper()
+	block := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindStringSubmatch(read(t, filepath.Join(root, page)))
 	if block == nil {
-		t.Fatal("the README has no program")
+		t.Fatalf("%s has no program", page)
 	}
-	source, program := filepath.Join(t.TempDir(), "main.go"), filepath.Join(t.TempDir(), "readme")
+	source, program := filepath.Join(t.TempDir(), "main.go"), filepath.Join(t.TempDir(), "program")
 	testkit.Check(t, os.WriteFile(source, []byte(block[1]), 0o644))
 	if out, err := exec.Command("go", "build", "-o", program, source).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return program
+}
+
+func TestTensorParallelProgram(t *testing.T) {
+	program := build(t, "docs/tensor-parallel.md")
+	cudadouble.Need(t)
+	var tensors []safetensors.Tensor
+	for name, shape := range map[string][]int64{
+		"embed_tokens": {10, 8}, "norm": {8}, "q_proj": {8, 8}, "k_proj": {4, 8}, "v_proj": {4, 8}, "o_proj": {8, 8}, "gate_up_proj": {24, 8},
+	} {
+		info := safetensors.Info{Name: name + ".weight", DType: safetensors.BF16, Shape: shape}
+		tensors = append(tensors, safetensors.Tensor{Info: info, Data: safetensors.Data{Host: make([]byte, info.Size())}})
+	}
+	h, err := aio.New(aio.Config{})
+	testkit.Check(t, err)
+	cmd := exec.Command(program, t.TempDir())
+	testkit.Check(t, safetensors.Save(t.Context(), h, cmd.Args[1], tensors, nil))
+	testkit.Check(t, h.Close())
+	cmd.Env = append(os.Environ(), "RANK=1", "WORLD_SIZE=2", "LOCAL_RANK=0")
+	out, err := cmd.CombinedOutput()
+	for _, want := range []string{
+		"qkv_proj.weight: 128 bytes", "embed_tokens.weight: [10 8], on the GPU: false", "norm.weight: [8], on the GPU: true",
+		"o_proj.weight: [8 4]", "gate_proj.weight: [6 8]", "up_proj.weight: [6 8]",
+	} {
+		if err != nil || !strings.Contains(string(out), want) {
+			t.Fatalf("%v, or no %q in:\n%s", err, want, out)
+		}
+	}
+}
+
+func TestReadmeProgram(t *testing.T) {
+	program := build(t, "README.md")
 	cudadouble.Need(t)
 	out, err := exec.Command(program, testkit.File(t, make([]byte, 12345))).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "12345 bytes at device address 0x") {
