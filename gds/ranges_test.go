@@ -15,18 +15,24 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )
 
+// grains are what a range's length, and its place on the GPU, are multiples of.
+type grains struct{ length, place int }
+
+// Only ranges that are whole pages, in the file and on the GPU, go into cuFile's batches.
+var wholePages = grains{4096, 4096}
+
 // scatter cuts two files into ranges, and deals them into one buffer: some in file order, some not,
 // some touching on the GPU and some apart.
-func scatter(t *testing.T, files [2]*File, data [2][]byte, b *Buffer, grain int) (ranges []Range, image []byte, total int) {
-	dice := rand.New(rand.NewPCG(uint64(grain), 0))
+func scatter(t *testing.T, files [2]*File, data [2][]byte, b *Buffer, grain grains) (ranges []Range, image []byte, total int) {
+	dice := rand.New(rand.NewPCG(uint64(grain.length), 0))
 	image = filler(int(b.Len()))
 	var next [2]int
 	for at, which := 0, 0; next[0] < len(data[0]) || next[1] < len(data[1]); {
 		if dice.IntN(4) == 0 {
 			which = 1 - which
 		}
-		n := min(dice.IntN(16*kib/grain+1)*grain, len(data[which])-next[which])
-		at += dice.IntN(2) * dice.IntN(300)
+		n := min(dice.IntN(16*kib/grain.length+1)*grain.length, len(data[which])-next[which])
+		at += dice.IntN(2) * dice.IntN(300/grain.place+2) * grain.place
 		ranges = append(ranges, Range{files[which], slice(t, b, at, n), int64(next[which])})
 		copy(image[at:], data[which][next[which]:][:n])
 		next[which], at, total = next[which]+n, at+n, total+n
@@ -36,8 +42,8 @@ func scatter(t *testing.T, files [2]*File, data [2][]byte, b *Buffer, grain int)
 	return ranges, image, total
 }
 
-func rangesRoundTrip(t *testing.T, h *Handle, grain int, register bool) {
-	data := [2][]byte{testkit.Random(1, 2*mib), testkit.Random(2, mib+grain)}
+func rangesRoundTrip(t *testing.T, h *Handle, grain grains, register bool) {
+	data := [2][]byte{testkit.Random(1, 2*mib), testkit.Random(2, mib+grain.length)}
 	files := [2]*File{open(t, h, testkit.File(t, nil)), open(t, h, testkit.File(t, nil))}
 	b := upload(t, h, filler(4*mib))
 	if register {
@@ -65,8 +71,9 @@ func TestManyRanges(t *testing.T) {
 	eachMode(t, func(t *testing.T, mode Mode, _ Path) {
 		h := handle(t, Config{Mode: mode})
 		for _, register := range []bool{false, true} {
-			rangesRoundTrip(t, h, 1, register)
-			rangesRoundTrip(t, h, 4096, register)
+			for _, grain := range []grains{{1, 1}, {4096, 1}, wholePages} {
+				rangesRoundTrip(t, h, grain, register)
+			}
 		}
 	})
 }
@@ -103,7 +110,7 @@ func TestBatchesAreSplit(t *testing.T) {
 			useCuFileDouble(t, cufiledouble.DirectOnly)
 			cufiledouble.SetBatchLimit(limit)
 			h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{Parallelism: 1}}) // others would make blocking calls
-			rangesRoundTrip(t, h, 4096, false)
+			rangesRoundTrip(t, h, wholePages, false)
 			if calls := cufiledouble.Live().Calls; calls["cuFileBatchIOSubmit"] < 8 || calls["cuFileRead"] > 8 {
 				t.Errorf("with a limit of %d, the calls were %v", limit, calls)
 			}
@@ -116,7 +123,7 @@ func TestFailedBatchIsFinishedByBlockingCalls(t *testing.T) {
 		t.Run(function, func(t *testing.T) {
 			useCuFileDouble(t, cufiledouble.DirectOnly)
 			cufiledouble.FailNth(function, 1, cufile.CodeInternalError)
-			rangesRoundTrip(t, handle(t, Config{Mode: ModeDirect}), 4096, false)
+			rangesRoundTrip(t, handle(t, Config{Mode: ModeDirect}), wholePages, false)
 			if !cufiledouble.Fired() {
 				t.Error("the function was never called")
 			}
