@@ -1,6 +1,7 @@
 package gds
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/penstock-go/penstock/aio"
@@ -24,8 +25,9 @@ type fileSide struct {
 }
 
 const (
-	slowMove = 3 * time.Millisecond // several times what a cached block takes
-	keepPFor = 100 * time.Millisecond
+	slowMove  = 3 * time.Millisecond // several times what a cached block takes
+	slowYield = time.Millisecond
+	keepPFor  = 100 * time.Millisecond
 )
 
 // A run is one file operation: it starts at byte at of the staging buffer, within parts[first].
@@ -35,6 +37,16 @@ func (s *fileSide) init(cfg *aio.Config, engines *hostio.Engines) {
 	s.cfg = cfg
 	s.lane = hostio.NewLane(engines, s.finish)
 	s.lane.Batched = true
+}
+
+// spread is for a worker that has just woken. Go queues it on the P that woke it, with all the others, and no
+// busy P takes it from there. Yielding puts it where any P finds it, and shows whether one is free.
+func (s *fileSide) spread() {
+	began := time.Now()
+	runtime.Gosched()
+	if took := time.Since(began); took > slowYield {
+		s.keepPUntil = began.Add(took + keepPFor)
+	}
 }
 
 // move sets the count and the error of each part.

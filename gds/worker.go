@@ -71,19 +71,24 @@ func (w *worker) run() error {
 	batch := track.Batch[[]RowRange]{Pieces: make([]track.Piece, maxBatchPieces)}
 	batch.Standby = w.standby
 	batch.SingleRows = w.h.cfg.Mode.forcesCuFile()
-	for {
-		batch.Double = false
-		if w.h.queue.Take(&batch, w.stager.idle()) {
-			w.move(&batch)
-			if w.fromDisk() && !w.standby {
-				w.readDisk(&batch)
-			}
-		} else if w.stager.idle() {
-			return w.stager.close()
-		} else {
-			w.stager.drain()
+	for w.h.queue.Take(&batch, true) {
+		if batch.Request.Bytes >= longRequestBytes {
+			w.stager.files.spread()
+		}
+		w.moveAll(&batch)
+	}
+	return w.stager.close()
+}
+
+// moveAll moves batch and those after it, until there are no more and all copies have landed.
+func (w *worker) moveAll(batch *track.Batch[[]RowRange]) {
+	for more := true; more; more = w.h.queue.Take(batch, false) {
+		w.move(batch)
+		if w.fromDisk() && !w.standby {
+			w.readDisk(batch)
 		}
 	}
+	w.stager.drain()
 }
 
 // fromDisk reports whether the last batch was a staged read, mostly from the disk. One with shared
@@ -97,6 +102,7 @@ func (w *worker) fromDisk() bool {
 func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 	w.stager.drain()
 	batch.Double = true
+	defer func() { batch.Double = false }()
 	// Storage with a server needs every reader, and a trial of fewer would only lose time.
 	if w.remote {
 		for w.remote && w.fromDisk() && w.h.queue.Take(batch, false) {

@@ -48,7 +48,7 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 		}
 	})
 	if s.err != nil && s.ended {
-		return nil, faults.Truncated(size, size + 1)
+		return nil, faults.Truncated(size, size+1)
 	}
 	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
