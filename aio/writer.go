@@ -1,9 +1,11 @@
 package aio
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/commit"
@@ -14,8 +16,6 @@ import (
 const (
 	writerBufferBytes = 8 << 20
 	writerBuffers     = 6
-	// The writer grows the file this far ahead of its writes, which the kernel can then overlap.
-	writerReserveBytes = 256 << 20
 )
 
 // A Writer is an [io.Writer] that replaces a file atomically and durably, at the speed of the disk.
@@ -24,15 +24,15 @@ const (
 // The file keeps its old content until Commit. After a kill, a power cut or a full disk at any point,
 // it has the whole old content or the whole new one. A Writer is for one goroutine at a time.
 type Writer struct {
-	ctx      context.Context
-	name     string
-	draft    *commit.Draft // nil after Commit or Abort
-	file     *File
-	buffers  [writerBuffers]writerBuffer
-	filling  int
-	off      int64 // of the buffer that is being filled
-	reserved int64
-	err      error
+	ctx     context.Context
+	name    string
+	draft   *commit.Draft // nil after Commit or Abort
+	file    *File
+	buffers [writerBuffers]writerBuffer
+	filling int
+	off     int64         // of the buffer that is being filled
+	inOrder *bufio.Writer // in place of the buffers, where the file system takes writes only in order
+	err     error
 }
 
 type writerBuffer struct {
@@ -41,7 +41,7 @@ type writerBuffer struct {
 }
 
 // NewWriter starts a new content for the named file, in a hidden file beside it. End it with Commit or
-// Abort. When ctx ends, Write and Commit fail.
+// Abort. When ctx ends, Write and Commit fail. On a mount without rename, the error matches [errors.ErrUnsupported].
 func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
 	if ctx == nil {
 		return nil, h.ledger.PathError("create", name, nilctx.Err)
@@ -50,16 +50,29 @@ func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
 	if err != nil {
 		return nil, h.ledger.PathError("create", name, err)
 	}
+	dir, _ := filepath.Split(draft.File.Name())
+	inOrder, err := commit.Probe(dir)
+	if err != nil {
+		return nil, errors.Join(h.ledger.PathError("create", name, err), draft.Abort())
+	}
 	file, err := h.register(h.system.AdoptAs(h.ledger, draft.File, name, h.cfg.Cache))
 	if err != nil {
 		return nil, errors.Join(err, draft.Abort())
 	}
-	return &Writer{ctx: ctx, name: name, draft: draft, file: file}, nil
+	w := &Writer{ctx: ctx, name: name, draft: draft, file: file}
+	if inOrder {
+		w.inOrder = bufio.NewWriterSize(draft.File, 1<<20)
+	}
+	return w, nil
 }
 
 // Write implements [io.Writer]. A failure may surface in a later Write, and always does in Commit.
 func (w *Writer) Write(p []byte) (n int, err error) {
 	w.checkContext()
+	if w.err == nil && w.inOrder != nil {
+		n, w.err = w.inOrder.Write(p)
+		return n, w.err
+	}
 	for w.err == nil && n < len(p) {
 		b := &w.buffers[w.filling]
 		switch rest := p[n:]; {
@@ -104,15 +117,13 @@ func (b *writerBuffer) fill(p []byte) int {
 }
 
 func (w *Writer) start(p []byte) *Request {
-	end := w.off + int64(len(p))
-	if end > w.reserved && w.off > 0 && len(p) >= writerBufferBytes {
-		w.reserved = end + min(end, writerReserveBytes)
-		// If this fails, so will the writes.
-		_ = w.file.host.Do("reserve", func() error { w.file.host.Reserve(w.off, w.reserved-w.off); return nil })
+	off := w.off
+	w.off += int64(len(p))
+	if len(p) >= writerBufferBytes {
+		// The kernel overlaps only writes that do not extend the file. If this fails, so will they.
+		_ = w.file.host.Do("reserve", func() error { w.file.host.Reserve(off, int64(len(p))); return nil })
 	}
-	r := w.file.StartWrite(w.ctx, p, w.off)
-	w.off = end
-	return r
+	return w.file.StartWrite(w.ctx, p, off)
 }
 
 func (w *Writer) collect(b *writerBuffer) {
@@ -130,13 +141,13 @@ func (w *Writer) Commit() error {
 		return w.err
 	}
 	w.checkContext()
+	if w.err == nil && w.inOrder != nil {
+		w.err = w.inOrder.Flush()
+	}
 	if b := &w.buffers[w.filling]; w.err == nil && b.writing == nil {
 		b.writing = w.start(b.data)
 	}
 	draft, err := w.end()
-	if err == nil && w.reserved > w.off {
-		err = draft.File.Truncate(w.off)
-	}
 	if err != nil {
 		return errors.Join(err, draft.Abort())
 	}

@@ -5,6 +5,7 @@ package aio_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/engine"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/fusemount"
 )
 
 // onlyFile checks a file's content, and that no draft lies beside it.
@@ -120,6 +122,41 @@ func TestConcurrentWritersNeverMix(t *testing.T) {
 	got, err := os.ReadFile(name)
 	check(t, err)
 	onlyFile(t, name, bytes.Repeat(got[:1], 70*kib+int(got[0])))
+}
+
+func TestWriterReservesOnlyWhatItWasGiven(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "out")
+	w, err := handle(t, aio.Config{}).NewWriter(t.Context(), name)
+	check(t, err)
+	for range 33 {
+		_, err := w.Write(filler(mib))
+		check(t, err)
+	}
+	drafts, err := filepath.Glob(filepath.Dir(name) + "/.*")
+	check(t, err)
+	var stat syscall.Stat_t
+	if check(t, syscall.Stat(drafts[0], &stat)); stat.Blocks*512 > 33*mib {
+		t.Errorf("33 MiB take %d blocks", stat.Blocks)
+	}
+	check(t, w.Abort())
+}
+
+func TestWriterOnMountsThatLackSomething(t *testing.T) {
+	h, data := handle(t, aio.Config{}), testkit.Random(1, 17*mib+5)
+	for _, lacking := range []fusemount.Options{{WriteInOrder: true}, {NoTruncate: true}, {NoRename: true}} {
+		m := fusemount.New(t, lacking)
+		name := m.File("out", []byte("old"))
+		w, err := h.NewWriter(t.Context(), name)
+		if lacking.NoRename {
+			testkit.Fails(t, err, errors.ErrUnsupported, "file system has no rename")
+			onlyFile(t, name, []byte("old"))
+			continue
+		}
+		check(t, err)
+		_, _ = w.Write(data) // Commit reports a failure
+		check(t, w.Commit())
+		onlyFile(t, filepath.Join(m.Backing, "out"), data)
+	}
 }
 
 func BenchmarkWriter(b *testing.B) {

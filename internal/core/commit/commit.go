@@ -51,11 +51,15 @@ type Draft struct {
 
 	fs         FS
 	name, temp string
+	like       string
 }
 
 // Begin starts an empty draft of name, with the permissions of the file that is there. It removes
 // the drafts that killed processes left, so that those do not pile up.
-func (c FS) Begin(name string) (*Draft, error) {
+func (c FS) Begin(name string) (*Draft, error) { return c.BeginLike(name, "") }
+
+// BeginLike is Begin for a draft that supersedes the file like, whose permissions it gets if there is no file of its name.
+func (c FS) BeginLike(name, like string) (*Draft, error) {
 	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
 		return nil, fmt.Errorf("not the name of a file: %w", fs.ErrInvalid)
 	}
@@ -82,8 +86,8 @@ func (c FS) Begin(name string) (*Draft, error) {
 		}
 	}
 	for i := range maxWriters {
-		d := &Draft{fs: c, name: name, temp: temp(i)}
-		if err := d.create(old); err == nil {
+		d := &Draft{fs: c, name: name, temp: temp(i), like: like}
+		if err := d.create(); err == nil {
 			return d, nil
 		} else if !errors.Is(err, fs.ErrExist) {
 			return nil, err
@@ -101,10 +105,30 @@ func Absolute(name string) (string, error) {
 	return wd + string(filepath.Separator) + name, err
 }
 
-func (d *Draft) create(old fs.FileInfo) (err error) {
+// superseded returns the file whose permissions the draft is to have, or nil.
+func (d *Draft) superseded() (name string, old fs.FileInfo) {
+	for _, name := range []string{d.name, d.like} {
+		if old, err := os.Stat(name); err == nil {
+			return name, old
+		}
+	}
+	return "", nil
+}
+
+// inherit gives the draft the owner, access list and mode of what it supersedes, and more bits in the mode.
+func (d *Draft) inherit(more fs.FileMode) {
+	if name, old := d.superseded(); old != nil {
+		keepOwner(d.File, old)
+		keepACL(d.File, name)
+		_ = d.File.Chmod(old.Mode().Perm() | more) // not every file system has modes
+	}
+}
+
+func (d *Draft) create() (err error) {
+	const private = 0o600 // the owner has to be able to reopen it for direct I/O
 	perm := fs.FileMode(0o666)
-	if old != nil {
-		perm = old.Mode().Perm() | 0o600 // the owner has to be able to reopen it for direct I/O
+	if _, old := d.superseded(); old != nil {
+		perm = private
 	}
 	if err := d.fs.step("create", d.temp); err != nil {
 		return err
@@ -116,6 +140,9 @@ func (d *Draft) create(old fs.FileInfo) (err error) {
 	if errors.Is(lock(d.File), errLocked) || !isAt(d.File, d.temp) {
 		return errors.Join(fs.ErrExist, d.File.Close())
 	}
+	if perm == private {
+		d.inherit(private)
+	}
 	return nil
 }
 
@@ -123,31 +150,6 @@ func isAt(f *os.File, name string) bool {
 	ours, err1 := f.Stat()
 	there, err2 := os.Lstat(name)
 	return err1 == nil && err2 == nil && os.SameFile(ours, there)
-}
-
-// IsDraft reports whether base is the name of a draft.
-func IsDraft(base string) bool {
-	return strings.HasPrefix(base, ".") && strings.HasSuffix(strings.TrimRight(base, "0123456789"), tempMark)
-}
-
-// RemoveDead removes a draft if its writer is known to be gone. Failing to is no harm. It reports
-// whether anything had that name.
-func RemoveDead(temp string) (found bool) {
-	if info, err := os.Lstat(temp); err != nil || !info.Mode().IsRegular() {
-		return err == nil
-	}
-	f, err := os.OpenFile(temp, os.O_RDWR, 0) // NFS locks only what is open for writing
-	if errors.Is(err, fs.ErrPermission) {
-		f, err = os.Open(temp) // it has been given the mode of a read-only file
-	}
-	if err != nil {
-		return true
-	}
-	if lock(f) == nil && isAt(f, temp) {
-		_ = os.Remove(temp)
-	}
-	_ = f.Close()
-	return true
 }
 
 // Commit syncs the draft, gives it its name and syncs the folder. A symbolic link of that name is
@@ -165,10 +167,7 @@ func dirOf(name string) string {
 }
 
 func (d *Draft) publish() error {
-	if old, err := os.Stat(d.name); err == nil {
-		keepOwner(d.File, old)
-		_ = d.File.Chmod(old.Mode().Perm()) // not every file system has modes
-	}
+	d.inherit(0)
 	if err := d.fs.step("sync", d.temp); err != nil {
 		return err
 	}
@@ -204,8 +203,11 @@ func (c FS) Remove(name string) error {
 }
 
 // WriteFile replaces a small file.
-func (c FS) WriteFile(name string, data []byte) error {
-	d, err := c.Begin(name)
+func (c FS) WriteFile(name string, data []byte) error { return c.WriteFileLike(name, "", data) }
+
+// WriteFileLike is WriteFile with [FS.BeginLike].
+func (c FS) WriteFileLike(name, like string, data []byte) error {
+	d, err := c.BeginLike(name, like)
 	if err != nil {
 		return err
 	}

@@ -51,8 +51,29 @@ func (c FS) MakeDir(dir string) error {
 	return c.SyncDir(parent)
 }
 
-// LockDir waits for a folder's lock, which ends with the process. Where the file system has no such
-// locks it returns at once, with exclusive false.
+// Rename moves a file, or a folder to where there is none or an empty one.
+func (c FS) Rename(from, to string) error {
+	if err := c.step("rename", to); err != nil {
+		return err
+	}
+	// os.Rename would refuse the empty folder.
+	if err := syscall.Rename(from, to); err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// RemoveDir deletes a folder with all that it holds, if it is there.
+func (c FS) RemoveDir(dir string) error {
+	listing, _ := os.ReadDir(dir) // RemoveAll meets the same error
+	for _, entry := range listing {
+		_ = c.Remove(dir + string(os.PathSeparator) + entry.Name()) // likewise
+	}
+	return os.RemoveAll(dir)
+}
+
+// LockDir waits for a folder's lock, which ends with the process. It is not exclusive where the file system
+// has no such locks, or may keep them on one machine.
 func LockDir(ctx context.Context, dir string) (unlock func() error, exclusive bool, err error) {
 	f, err := os.Open(dir)
 	if err != nil {
@@ -60,7 +81,7 @@ func LockDir(ctx context.Context, dir string) (unlock func() error, exclusive bo
 	}
 	for {
 		if err := lock(f); !errors.Is(err, errLocked) {
-			return f.Close, err == nil, nil
+			return f.Close, err == nil && locksReachAll(f), nil
 		}
 		select {
 		case <-ctx.Done():

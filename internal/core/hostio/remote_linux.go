@@ -3,32 +3,20 @@ package hostio
 import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
-)
 
-// The numbers of file systems that are not in the kernel's tree.
-const (
-	lustreMagic = 0x0bd00bd0
-	gpfsMagic   = 0x47504653
-	wekaMagic   = 0x18031977
-	beegfsMagic = 0x19830326
+	"github.com/penstock-go/penstock/internal/core/mount"
 )
 
 func storageOf(fd int) storage {
-	var fs unix.Statfs_t
-	if unix.Fstatfs(fd, &fs) != nil {
+	switch kind := mount.Of(fd); {
+	case kind == mount.Local:
 		return local
-	}
-	switch uint32(fs.Type) {
-	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.V9FS_MAGIC,
-		lustreMagic, gpfsMagic, wekaMagic, beegfsMagic:
+	case kind == mount.Network:
 		return network
-	case unix.FUSE_SUPER_MAGIC:
-		if mountSource(fd) == "mountpoint-s3" {
-			return prefetching
-		}
-		return fuse
+	case mountSource(fd) == "mountpoint-s3":
+		return prefetching
 	}
-	return local
+	return fuse
 }
 
 // mountSource returns the name that a FUSE server gave its mount, or nothing.
