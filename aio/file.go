@@ -6,25 +6,32 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/penstock-go/penstock/internal/core/fetch"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A File is an open file of a [Handle].
 type File struct {
-	h    *Handle
-	host *hostio.File
+	h      *Handle
+	host   *hostio.File // of a source, only the ledger's part is set
+	source *fetch.File  // nil for a local file
 }
 
 // Name returns the name by which the file was opened.
 func (f *File) Name() string { return f.host.Name }
 
 // Size returns the file's length in bytes.
-func (f *File) Size() (int64, error) { return f.host.Size() }
+func (f *File) Size() (int64, error) {
+	if f.source != nil {
+		return f.source.Size()
+	}
+	return f.host.Size()
+}
 
 // ReadAt implements [io.ReaderAt], in parallel.
 func (f *File) ReadAt(p []byte, off int64) (int, error) {
-	if f.h.cfg.Engine <= EngineThreads && len(p) <= f.h.cfg.BlockSize && f.host.ReadHot(p, off) {
+	if f.mayInline(p) && f.host.ReadHot(p, off) {
 		f.h.ledger.Counters.CountHot(len(p))
 		return len(p), nil
 	}
@@ -48,7 +55,12 @@ func (f *File) StartWrite(ctx context.Context, p []byte, off int64) *Request {
 // Sync waits for the writes started so far and makes the file durable, with its name if it was opened
 // with O_CREATE. Once a write or a Sync of this File has failed, or a write has been cancelled after it
 // began, every later Sync fails.
-func (f *File) Sync() error { return f.host.Sync() }
+func (f *File) Sync() error {
+	if f.source != nil {
+		return f.source.Sync()
+	}
+	return f.host.Sync()
+}
 
 // Truncate sets the file's length. Like Preallocate and PunchHole, it first waits for the file's requests
 // that have been started so far, needs a file that is open for writing, and is durable after Sync. Where
@@ -69,10 +81,14 @@ func (f *File) Close() error { return f.host.Close() }
 // maxInline bounds the threads that small blocking calls hold in the kernel. More wait in the queue.
 const maxInline = 128
 
+func (f *File) mayInline(p []byte) bool {
+	return len(p) <= f.h.cfg.BlockSize && f.h.cfg.Engine <= EngineThreads && f.source == nil
+}
+
 // transfer runs one block on the caller's goroutine, as a hand-off would take longer than the copy.
 func (f *File) transfer(write bool, p []byte, off int64) (int, error) {
 	h := f.h
-	if len(p) <= h.cfg.BlockSize && h.cfg.Engine <= EngineThreads {
+	if f.mayInline(p) {
 		room := h.inline.Add(1) <= maxInline
 		defer h.inline.Add(-1)
 		if room {

@@ -6,17 +6,19 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/penstock-go/penstock/internal/core/fetch"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A Handle owns the workers that move data, and the files opened through it. Make one with [New].
 type Handle struct {
-	cfg    hostio.Config
-	system *hostio.System
-	ledger *track.Ledger
-	pool   *hostio.Pool
-	inline atomic.Int32 // blocking calls that are running on their callers' goroutines
+	cfg     hostio.Config
+	system  *hostio.System
+	ledger  *track.Ledger
+	pool    *hostio.Pool
+	sources fetch.Pool
+	inline  atomic.Int32 // blocking calls that are running on their callers' goroutines
 }
 
 // New returns a handle. It fails if a setting is out of range, or a forced engine is not to be had.
@@ -83,4 +85,9 @@ func (h *Handle) Stats() Stats { return Stats(h.ledger.Stats()) }
 
 // Close waits for pending requests, closes the handle's files and ends its workers. It reports what
 // Wait would. To make it quick, cancel the requests first. Buffers stay valid.
-func (h *Handle) Close() error { return h.ledger.Close(h.pool.Close) }
+func (h *Handle) Close() error {
+	return h.ledger.Close(func() error {
+		h.sources.Close()
+		return h.pool.Close()
+	})
+}

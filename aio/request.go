@@ -60,26 +60,20 @@ func (h *Handle) StartWriteRanges(ctx context.Context, ranges []Range) *Request 
 
 func (h *Handle) start(ctx context.Context, spec track.Spec, ranges ...Range) *Request {
 	spec.Extents = make([]track.Extent, len(ranges))
-	hosts := make([]hostio.Range, len(ranges))
+	b := binding{local: make([]hostio.Range, len(ranges))}
 	for i, r := range ranges {
 		e := &spec.Extents[i]
 		e.Off, e.Len = r.Off, int64(len(r.Buf))
-		hosts[i] = r.File.bind(e, r.Buf)
+		b.add(i, e, r.File, r.Buf)
 	}
-	return h.push(ctx, spec, hosts)
+	return h.push(ctx, spec, b)
 }
 
-// bind gives e its file, and returns its host side. Begin refuses an extent that gets none.
-func (f *File) bind(e *track.Extent, buf []byte) hostio.Range {
-	if f == nil || f.host == nil {
-		return hostio.Range{}
-	}
-	e.File = &f.host.File
-	return hostio.Range{File: f.host, Buf: buf}
-}
-
-func (h *Handle) push(ctx context.Context, spec track.Spec, hosts []hostio.Range) *Request {
+func (h *Handle) push(ctx context.Context, spec track.Spec, b binding) *Request {
 	req := h.ledger.Begin(ctx, spec)
-	h.pool.Push(req, hosts)
+	if req.Fetched {
+		h.sources.Push(req, b.fetched, nil)
+	}
+	h.pool.Push(req, b.local)
 	return &Request{req}
 }

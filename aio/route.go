@@ -15,11 +15,14 @@ type Route struct {
 
 	// Fallbacks has one entry for each reason that kept bytes off the first-choice path.
 	Fallbacks []Fallback `json:"fallbacks,omitempty"`
+
+	// Source bytes came from a [Source], and took none of the paths above.
+	Source int64 `json:"source,omitempty"`
 }
 
 // String gives the paths in a few words, such as "direct via kernel-aio".
 func (r Route) String() string {
-	cache := route.Describe(route.Direct, r.Direct, r.Buffered)
+	cache := route.Describe(route.Direct, r.Direct, r.Buffered, r.Source)
 	if r.Direct+r.Buffered == 0 {
 		return cache
 	}
@@ -31,7 +34,7 @@ func (r Route) Add(other Route) Route {
 	return Route{
 		Direct: r.Direct + other.Direct, Buffered: r.Buffered + other.Buffered,
 		Threads: r.Threads + other.Threads, KernelAIO: r.KernelAIO + other.KernelAIO, Uring: r.Uring + other.Uring,
-		Fallbacks: route.Merge(r.Fallbacks, other.Fallbacks),
+		Fallbacks: route.Merge(r.Fallbacks, other.Fallbacks), Source: r.Source + other.Source,
 	}
 }
 
@@ -62,7 +65,7 @@ type Stats struct {
 	InFlight     int64 `json:"in_flight"`    // requests that are pending now
 	PinnedBytes  int64 `json:"pinned_bytes"` // page-locked host memory held now
 
-	// By path: direct and buffered; threads, kernel-aio and io_uring; and the paths of package gds.
+	// By path: direct, buffered and source; threads, kernel-aio and io_uring; and the paths of package gds.
 	// A request counts under each path that carried some of it.
 	BytesByPath    map[string]int64 `json:"bytes_by_path"`
 	RequestsByPath map[string]int64 `json:"requests_by_path"`

@@ -29,10 +29,10 @@ type RowRange struct {
 // one can fail those behind it.
 func (h *Handle) StartReadRows(ctx context.Context, ranges []RowRange) *Request {
 	spec := track.Spec{JoinNeighbours: true, Extents: make([]track.Extent, len(ranges))}
-	hosts := make([]hostio.Range, len(ranges))
+	b := binding{local: make([]hostio.Range, len(ranges))}
 	for i, r := range ranges {
 		spec.Extents[i].SetRows(track.Rows(r.Rows), int64(len(r.Buf)), r.Shared)
-		hosts[i] = r.File.bind(&spec.Extents[i], r.Buf)
+		b.add(i, &spec.Extents[i], r.File, r.Buf)
 	}
-	return h.push(ctx, spec, hosts)
+	return h.push(ctx, spec, b)
 }

@@ -15,6 +15,7 @@ const maxLeases = 128
 // An arena lends out parts of one pinned block, first come, first served.
 type arena struct {
 	size  int
+	limit int           // of leases
 	first chan struct{} // held by the caller at the head of the line
 	freed chan struct{} // wakes that caller
 
@@ -22,11 +23,11 @@ type arena struct {
 	lent []lease // in order of start
 }
 
-// A lease is n bytes of an arena. It may be empty, and then only counts against maxLeases.
+// A lease is n bytes of an arena. It may be empty, and then only counts against the limit.
 type lease struct{ start, n int }
 
-func newArena(size int) *arena {
-	return &arena{size: size, first: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+func newArena(size, limit int) *arena {
+	return &arena{size: size, limit: limit, first: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
 }
 
 // reserve waits for n bytes that are aligned for any disk.
@@ -71,7 +72,7 @@ func (a *arena) tryReserve(n int) (lease, bool) {
 	for ; i < len(a.lent) && l.start+n > a.lent[i].start; i++ {
 		l.start = a.lent[i].start + a.lent[i].n
 	}
-	if l.start+n > a.size || len(a.lent) == maxLeases {
+	if l.start+n > a.size || len(a.lent) == a.limit {
 		return lease{}, false
 	}
 	a.lent = slices.Insert(a.lent, i, l)

@@ -4,14 +4,16 @@ import (
 	"context"
 	"sync"
 
+	"github.com/penstock-go/penstock/internal/core/fetch"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A File is an open file of a [Handle].
 type File struct {
-	h    *Handle
-	host *hostio.File
+	h      *Handle
+	host   *hostio.File // of a source, only the ledger's part is set
+	source *fetch.File  // nil for a local file
 
 	registering  sync.Once
 	registration registration
@@ -21,7 +23,12 @@ type File struct {
 func (f *File) Name() string { return f.host.Name }
 
 // Size returns the file's length in bytes.
-func (f *File) Size() (int64, error) { return f.host.Size() }
+func (f *File) Size() (int64, error) {
+	if f.source != nil {
+		return f.source.Size()
+	}
+	return f.host.Size()
+}
 
 // ReadAt fills dst from offset off. At the end of the file it returns the true count and [io.EOF].
 func (f *File) ReadAt(dst *Buffer, off int64) (int64, error) {
@@ -45,7 +52,12 @@ func (f *File) StartWrite(ctx context.Context, src *Buffer, off int64) *Request 
 }
 
 // Sync is [aio.File.Sync] for this file.
-func (f *File) Sync() error { return f.host.Sync() }
+func (f *File) Sync() error {
+	if f.source != nil {
+		return f.source.Sync()
+	}
+	return f.host.Sync()
+}
 
 // Truncate is [aio.File.Truncate] for this file. The requests that it waits for include those on streams.
 func (f *File) Truncate(size int64) error { return f.host.Truncate(size) }

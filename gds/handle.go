@@ -33,6 +33,7 @@ type Handle struct {
 	pace      *pace
 	staging   []stagingMemory // by worker
 	streams   streamSide
+	sources   sourceSide
 	errs      []error // from each worker's end
 
 	// Calls that use the device outside a request share this, to hold off the end of Close.
@@ -183,7 +184,7 @@ func (h *Handle) Close() error {
 		h.using.Lock()
 		defer h.using.Unlock()
 		h.queue.Close()
-		err := errors.Join(errors.Join(h.errs...), h.freeStaging(), h.toDevice.close(), h.toHost.close(), h.streams.close(),
+		err := errors.Join(errors.Join(h.errs...), h.sources.close(), h.freeStaging(), h.toDevice.close(), h.toHost.close(), h.streams.close(),
 			h.engines.Close(), h.cuFile.Close(), h.device.Release())
 		if err != nil {
 			return fmt.Errorf("gds: close: %w", err)

@@ -56,7 +56,7 @@ func (h *Handle) StartWriteRanges(ctx context.Context, ranges []Range) *Request 
 
 func (h *Handle) start(ctx context.Context, spec track.Spec, ranges []RowRange) *Request {
 	req := h.begin(ctx, spec, ranges)
-	h.queue.Push(req, ranges)
+	h.push(req, ranges)
 	return &Request{req}
 }
 

@@ -65,7 +65,7 @@ func (r Route) Path() Path {
 func (r Route) String() string {
 	paths := route.Describe(route.GDSDirect, r.bytes()...)
 	switch {
-	case r.IO.Direct+r.IO.Buffered == 0:
+	case r.IO.Direct+r.IO.Buffered+r.IO.Source == 0:
 		return paths
 	case r.Path() == "": // all went to host memory
 		return r.IO.String()

@@ -18,6 +18,9 @@ func (s *Stream) queue(req *track.Request, ranges []RowRange) error {
 	if err := s.h.device.CheckNotCapturing(s.raw); err != nil {
 		return err
 	}
+	if req.Fetched { // a held stream must not wait for a server
+		return s.runPlain(req, ranges)
+	}
 	var t route.Tally
 	var staged, direct []part
 	for i, r := range ranges {
@@ -61,7 +64,7 @@ func (s *Stream) runPlain(req *track.Request, ranges []RowRange) error {
 	if err := s.awaitEarlierWork(req.Context); err != nil {
 		return err
 	}
-	s.h.queue.Push(req, ranges)
+	s.h.push(req, ranges)
 	<-req.Done()
 	return nil
 }

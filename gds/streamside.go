@@ -23,6 +23,7 @@ type streamSide struct {
 	closing sync.WaitGroup // counts the streams that are not yet released
 
 	memory        *gpu.Pinned // nil until the first stream
+	cededBytes    int         // what the sources have pinned of the streams' share
 	arena         *arena
 	engines       *hostio.Engines
 	reads, writes chan *fileJob
@@ -57,11 +58,11 @@ func (s *streamSide) start(h *Handle) (err error) {
 	if s.engines, err = h.system.NewEngines(hostio.Config(h.cfg.IO)); err != nil {
 		return err
 	}
-	size := int(h.cfg.StagingBytes/2) &^ (hostmem.MaxAlign - 1)
+	size := int(h.cfg.StagingBytes/2)&^(hostmem.MaxAlign-1) - s.cededBytes
 	if s.memory, err = h.device.Pin(size, &h.ledger.Counters.Pinned); err != nil {
 		return errors.Join(err, s.engines.Close())
 	}
-	s.open, s.arena = map[*Stream]struct{}{}, newArena(size)
+	s.open, s.arena = map[*Stream]struct{}{}, newArena(size, maxLeases)
 	s.reads, s.writes = make(chan *fileJob, maxLeases), make(chan *fileJob, maxLeases)
 	workers := h.cfg.IO.Parallelism
 	s.errs = make([]error, workers+1)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/track"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // Shards have names of their own for each save, so that no save writes over a file that an index lists.
@@ -99,11 +100,11 @@ type folder struct {
 
 // indexed returns the shards that the index lists, and false if there is one that cannot be read.
 func (f *folder) indexed() ([]string, bool) {
-	weights, err := loadIndex(join(f.dir, indexName))
+	listed, err := loadIndex(weights.FS{}, join(f.dir, indexName))
 	if err != nil {
 		return nil, errors.Is(err, fs.ErrNotExist)
 	}
-	return weights.shards(), true
+	return listed.shards(), true
 }
 
 // sweep deletes the shards and drafts of ours that no index lists. What it cannot delete is only waste,

@@ -58,7 +58,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	if dataStart > size {
 		return h, faults.Truncated(size, dataStart)
 	}
-	s := newScanner(io.NewSectionReader(file, lengthBytes, int64(length)))
+	s := newScanner(weights.Section(file, lengthBytes, int64(length)))
 	likely := likelyEntries(int64(length))
 	seen := make(map[string]bool, likely)
 	h.entries = make([]Entry, 0, likely)

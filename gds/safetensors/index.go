@@ -21,7 +21,7 @@ const (
 type weightMap map[string]string
 
 func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
-	s := newScanner(io.NewSectionReader(file, 0, min(size, maxIndexBytes)))
+	s := newScanner(weights.Section(file, 0, min(size, maxIndexBytes)))
 	s.fill() // a failure is reported below
 	start := s.buffer[:min(len(s.input), weights.StartBytes)]
 	if other := faults.OtherFormat(start); other != nil {

@@ -42,8 +42,12 @@ func (m *Model) Free() error {
 //
 // The tensors that it places in one memory share one allocation, each at a multiple of 256 bytes. If that
 // would not fit, it fails before reading, with the sizes and an error that matches [syscall.ENOMEM].
-func Load[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) (m *Model, err error) {
-	err = withSource(h, path, func(to target.Target, src source) error {
+func Load[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) (*Model, error) {
+	return load(ctx, h, weights.FS{}, path, opts)
+}
+
+func load[H Handle](ctx context.Context, h H, in weights.FS, path string, opts *LoadOptions) (m *Model, err error) {
+	err = withSource(h, in, path, func(to target.Target, src source) error {
 		all := entries(src.entries())
 		loaded, err := weights.Load(ctx, to, src.forLoader(), opts.forLoader(all))
 		if err != nil {
@@ -60,15 +64,15 @@ func Load[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) (m
 }
 
 // withSource runs load with the headers of path checked, and names the package and the path in its error.
-func withSource[H Handle](h H, path string, load func(target.Target, source) error) error {
+func withSource[H Handle](h H, in weights.FS, path string, load func(target.Target, source) error) error {
 	to, err := target.Of(h)
 	if err != nil {
 		return fmt.Errorf("safetensors: %w", err)
 	}
-	if to.GPU != nil && looksLarge(path) {
+	if to.GPU != nil && in.Local() && looksLarge(path) {
 		defer weights.Prepare(to.GPU)()
 	}
-	src, err := openSource(path)
+	src, err := openSource(in, path)
 	if err != nil {
 		return fmt.Errorf("safetensors: %w", err)
 	}

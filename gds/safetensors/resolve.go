@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 const (
@@ -16,31 +17,26 @@ const (
 	indexName   = "model" + indexSuffix
 )
 
-// join is filepath.Join without the cleaning, which is wrong where ".." follows a symbolic link.
-func join(dir, name string) string {
-	if dir == "" || os.IsPathSeparator(dir[len(dir)-1]) {
-		return dir + name
-	}
-	return dir + string(filepath.Separator) + name
-}
+// join returns the name of a local file in dir.
+func join(dir, name string) string { return weights.FS{}.Join(dir, name) }
 
 // resolve returns the file or index that stands for path.
-func resolve(path string) (string, error) {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+func resolve(in weights.FS, path string) (string, error) {
+	if info, err := in.Stat(path); err != nil || !info.IsDir() {
 		return path, nil //nolint:nilerr // opening it reports the error
 	}
 	for _, name := range []string{singleName, indexName} {
-		if _, err := os.Lstat(join(path, name)); !errors.Is(err, fs.ErrNotExist) {
-			return join(path, name), nil
+		if _, err := in.Lstat(in.Join(path, name)); !errors.Is(err, fs.ErrNotExist) {
+			return in.Join(path, name), nil
 		}
 	}
 	// A repository in the Hugging Face cache.
-	if ref, err := os.ReadFile(join(path, "refs/main")); err == nil {
+	if ref, err := in.ReadFile(in.Join(path, "refs/main"), 4<<10); err == nil {
 		if revision := strings.TrimSpace(string(ref)); filepath.IsLocal(revision) && revision == filepath.Base(revision) {
-			return resolve(join(path, "snapshots/"+revision))
+			return resolve(in, in.Join(path, "snapshots/"+revision))
 		}
 	}
-	listing, err := os.ReadDir(path)
+	listing, err := in.ReadDir(path)
 	if err != nil {
 		return "", err
 	}
@@ -62,7 +58,7 @@ func resolve(path string) (string, error) {
 	case len(found) > 0 && strings.HasSuffix(found[0], fileSuffix) && strings.Contains(found[0], "-of-"):
 		return "", fmt.Errorf("the folder has shards, such as %q, but no %s: %w", found[0], indexName, fs.ErrNotExist)
 	case len(found) == 1:
-		return join(path, found[0]), nil
+		return in.Join(path, found[0]), nil
 	case len(found) > 1:
 		return "", fmt.Errorf("the folder has several models, such as %q and %q. Name one: %w", found[0], found[1], fs.ErrInvalid)
 	case len(ggufs) > 0:

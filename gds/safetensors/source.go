@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,8 +21,10 @@ type Contents struct {
 }
 
 // Inspect checks and lists a file, an index of shards or a model folder, without reading tensor data.
-func Inspect(path string) (*Contents, error) {
-	src, err := openSource(path)
+func Inspect(path string) (*Contents, error) { return inspect(weights.FS{}, path) }
+
+func inspect(in weights.FS, path string) (*Contents, error) {
+	src, err := openSource(in, path)
 	if err != nil {
 		return nil, fmt.Errorf("safetensors: %w", err)
 	}
@@ -39,29 +40,29 @@ type shard struct {
 
 type source []*shard
 
-func openSource(path string) (src source, err error) {
+func openSource(in weights.FS, path string) (src source, err error) {
 	// A save can finish, and remove what it superseded, between two of our opens.
 	for range 4 {
-		if src, err = openOnce(path); !errors.Is(err, fs.ErrNotExist) {
+		if src, err = openOnce(in, path); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
 	return src, err
 }
 
-func openOnce(path string) (source, error) {
-	name, err := resolve(path)
+func openOnce(in weights.FS, path string) (source, error) {
+	name, err := resolve(in, path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if !isIndex(name) {
-		sh, err := openShard(name)
+		sh, err := openShard(in, name)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		return source{sh}, nil
 	}
-	src, err := openIndexed(name)
+	src, err := openIndexed(in, name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -72,7 +73,7 @@ func isIndex(name string) bool { return strings.HasSuffix(strings.ToLower(name),
 
 // looksLarge reports whether path is likely to keep all of a handle's workers busy.
 func looksLarge(path string) bool {
-	name, err := resolve(path)
+	name, err := resolve(weights.FS{}, path)
 	if err != nil {
 		return false
 	}
@@ -80,8 +81,8 @@ func looksLarge(path string) bool {
 	return err == nil && (isIndex(name) || info.Size() >= 256<<20)
 }
 
-func loadIndex(name string) (weightMap, error) {
-	index, err := weights.OpenObject(name)
+func loadIndex(in weights.FS, name string) (weightMap, error) {
+	index, err := in.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -89,19 +90,19 @@ func loadIndex(name string) (weightMap, error) {
 	return readIndex(index, index.Size())
 }
 
-func openIndexed(name string) (source, error) {
-	listed, err := loadIndex(name)
+func openIndexed(in weights.FS, name string) (source, error) {
+	listed, err := loadIndex(in, name)
 	if err != nil {
 		return nil, err
 	}
-	dir, _ := filepath.Split(name)
+	dir, _ := in.Split(name)
 	bases := listed.shards()
 	src, errs := make(source, len(bases)), make([]error, len(bases))
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i, base := range bases {
 		group.Go(func() error {
-			src[i], errs[i] = openShard(join(dir, base))
+			src[i], errs[i] = openShard(in, in.Join(dir, base))
 			if errs[i] == nil && i >= weights.HeldObjects {
 				src[i].object.Close()
 			}
@@ -126,8 +127,8 @@ func openIndexed(name string) (source, error) {
 	return src, nil
 }
 
-func openShard(name string) (*shard, error) {
-	object, err := weights.OpenObject(name)
+func openShard(in weights.FS, name string) (*shard, error) {
+	object, err := in.Open(name)
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,14 @@ func (t Target) Adopt(f *os.File) (File, error) {
 	return opened(t.Host.Adopt(f))
 }
 
+// OpenSource is that of the handle.
+func (t Target) OpenSource(name string, src aio.Source) (File, error) {
+	if t.GPU != nil {
+		return opened(t.GPU.OpenSource(name, src))
+	}
+	return opened(t.Host.OpenSource(name, src))
+}
+
 func opened[F File](f F, err error) (File, error) {
 	if err != nil {
 		return nil, err

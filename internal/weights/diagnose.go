@@ -38,7 +38,9 @@ func FormatOf(start []byte) Format {
 }
 
 // isLength reports whether a file could start with the length of a safetensors header.
-func isLength(start []byte) bool { return len(start) >= 8 && binary.LittleEndian.Uint32(start[4:]) == 0 }
+func isLength(start []byte) bool {
+	return len(start) >= 8 && binary.LittleEndian.Uint32(start[4:]) == 0
+}
 
 // Faults makes the errors that say what is wrong with the content of one format's files. They all match Err.
 type Faults struct {

@@ -10,10 +10,11 @@ import (
 // A Path is one stage of a byte's way. A byte is counted once in each group that it passes.
 type Path uint8
 
-// The paths, in three groups: the cache, the engine, and the way to the GPU.
+// The paths, in three groups: the origin, the engine, and the way to the GPU.
 const (
 	Direct Path = iota
 	Buffered
+	Source
 
 	Threads
 	KernelAIO
@@ -28,7 +29,7 @@ const (
 )
 
 var pathNames = [numPaths]string{
-	"direct", "buffered", "threads", "kernel-aio", "io_uring",
+	"direct", "buffered", "source", "threads", "kernel-aio", "io_uring",
 	"gds-direct", "cufile-compat", "cufile-unverified", "staged",
 }
 
@@ -114,12 +115,13 @@ type Host struct {
 	Direct, Buffered          int64
 	Threads, KernelAIO, Uring int64
 	Fallbacks                 []Fallback
+	Source                    int64
 }
 
 // Host returns the host's share of the bytes, without the fallbacks.
 func (t *Tally) Host() Host {
 	b := &t.Bytes
-	return Host{Direct: b[Direct], Buffered: b[Buffered], Threads: b[Threads], KernelAIO: b[KernelAIO], Uring: b[Uring]}
+	return Host{Direct: b[Direct], Buffered: b[Buffered], Threads: b[Threads], KernelAIO: b[KernelAIO], Uring: b[Uring], Source: b[Source]}
 }
 
 // Merge returns the fallbacks of a, then those of b whose reason a lacks.

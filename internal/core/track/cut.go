@@ -23,7 +23,7 @@ func (j *job[T]) cut(b *Batch[T], blockBytes int64) {
 	c := cutter{span: spanPerRoom * blockBytes}
 	for j.index < len(j.req.Extents) {
 		e := &j.req.Extents[j.index]
-		if e.Stopped() || j.pos == e.Len {
+		if !e.queued() || j.pos == e.Len {
 			j.index, j.pos = j.index+1, 0
 			continue
 		}

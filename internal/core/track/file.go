@@ -14,6 +14,7 @@ type File struct {
 	Name               string
 	Readable, Writable bool
 	Align              int64 // requests are cut at multiples of this, a power of two
+	Fetched            bool  // it is a source, whose extents a Queue leaves alone
 
 	ledger      *Ledger
 	release     func() error

@@ -81,7 +81,7 @@ func NewQueue[T any](workers int, blockBytes int64, work func(id int)) *Queue[T]
 func (q *Queue[T]) Push(r *Request, payload T) {
 	var live int64 // at least this many batches can be cut
 	for i := range r.Extents {
-		if e := &r.Extents[i]; !e.Stopped() && e.Len > 0 {
+		if e := &r.Extents[i]; e.queued() && e.Len > 0 {
 			live += 1 + e.Spacing.Span(e.Len)/spanPerRoom/q.blockBytes
 		}
 	}
@@ -149,7 +149,7 @@ func (q *Queue[T]) cancel(j *job[T]) {
 func (j *job[T]) abandon() {
 	err := Cancelled(j.req.Context)
 	for ; j.index < len(j.req.Extents); j.index, j.pos = j.index+1, 0 {
-		if j.pos < j.req.Extents[j.index].Len {
+		if e := &j.req.Extents[j.index]; j.pos < e.Len && !e.fetched() {
 			j.req.Record(Piece{Index: j.index, Pos: j.pos}, 0, err)
 		}
 	}

@@ -38,6 +38,11 @@ func (e *Extent) Refuse(err error) {
 // Stopped reports whether the extent has been refused or has failed.
 func (e *Extent) Stopped() bool { return e.stopped.Load() }
 
+func (e *Extent) fetched() bool { return e.File != nil && e.File.Fetched }
+
+// queued reports whether the rest of the extent is work for a Queue.
+func (e *Extent) queued() bool { return !e.Stopped() && !e.fetched() }
+
 // A Result has the fields of aio.Result, and converts to it.
 type Result struct {
 	N   int64
@@ -62,6 +67,7 @@ type Request struct {
 	Extents []Extent
 	Context context.Context
 	Bytes   int64 // in the extents that were not refused
+	Fetched bool  // one of its files is a source
 
 	ledger         *Ledger
 	files          []*File
@@ -128,6 +134,7 @@ func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
 		if e.File != nil && e.File.ledger == l && e.File.lastRequest != l.begun {
 			e.File.lastRequest = l.begun
 			r.files = append(r.files, e.File)
+			r.Fetched = r.Fetched || e.File.Fetched
 		}
 	}
 	if refusal == nil {
@@ -208,6 +215,17 @@ func (r *Request) Record(p Piece, n int64, err error) {
 		e.n, e.err = at, err
 	}
 	e.stopped.Store(true)
+}
+
+// FailedBefore reports whether p is beyond a failure of its extent.
+func (r *Request) FailedBefore(p Piece) bool {
+	e := &r.Extents[p.Index]
+	if !e.Stopped() {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return e.n <= p.Pos
 }
 
 // Release drops a hold, and adds t, which may be nil, to the request's route.

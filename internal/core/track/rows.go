@@ -69,6 +69,15 @@ func (r Rows) check(room int64) error {
 // FileOffset returns where in its file the extent's packed byte pos is.
 func (e *Extent) FileOffset(pos int64) int64 { return e.Off + e.Spacing.Distance(pos) }
 
+// PackedBefore returns how many of the extent's packed bytes lie before the offset off of its file.
+func (e *Extent) PackedBefore(off int64) int64 {
+	n := max(off-e.Off, 0)
+	if s := e.Spacing; s.Strided() {
+		n = n/s.Stride*s.Size + min(n%s.Stride, s.Size)
+	}
+	return min(n, e.Len)
+}
+
 // SpacingOf returns that of a piece of the extent, which is zero unless the piece has several rows.
 func (e *Extent) SpacingOf(p Piece) Spacing {
 	if p.Len > e.Spacing.Size {

@@ -1,0 +1,92 @@
+package fetch
+
+import "time"
+
+const (
+	minWidth, maxWidth = 16, 256
+	// A wider pool is kept if it gains this much. If doubling gave nearly double, the next step is twice as long.
+	worthwhileGain, linearGain = 1.2, 1.6
+	minSample                  = 25 * time.Millisecond
+	// After a trial that failed, the next comes after twice as many samples as this one did.
+	firstRest, maxRest = 4, 256
+	// A pool that has been idle this long may be used for another server.
+	forgetAfter = 5 * time.Second
+)
+
+// A width finds how many fetches to run at once. An object store gives each connection little, and wants a hundred.
+// A thin line, or a server on the same machine, only loses by them. So it widens for as long as that pays.
+type width struct {
+	now    int
+	proven int     // the width before the trial; the same as now if there is none
+	rate   float64 // bytes a second at that width
+	rest   int     // samples until the next trial
+	rested int     // what rest began with
+
+	delay   time.Duration // from the start of a fetch to its first window, smoothed
+	last    time.Time     // of the latest window
+	from    time.Time     // the start of the sample, which is in the future while new fetches get going
+	bytes   int64
+	windows int
+}
+
+// wake is called when an idle pool gets work.
+func (w *width) wake(now time.Time) {
+	if w.now == 0 || now.Sub(w.last) > forgetAfter {
+		*w = width{proven: minWidth}
+	}
+	w.now, w.last = w.proven, now
+	w.restart(time.Time{})
+}
+
+// restart begins a sample at from, or with the next window if that is zero.
+func (w *width) restart(from time.Time) { w.from, w.bytes, w.windows = from, 0, 0 }
+
+// count takes a window that has arrived. busy says that work is waiting, without which the rate means nothing.
+func (w *width) count(now time.Time, bytes int64, delay time.Duration, busy bool) {
+	w.last = now
+	switch {
+	case delay == 0:
+	case w.delay == 0:
+		w.delay = delay
+	default:
+		w.delay += (min(delay, 2*w.delay) - w.delay) / 8 // a stall says little about the others
+	}
+	switch {
+	case !busy:
+		w.restart(time.Time{})
+		return
+	case w.from.IsZero():
+		w.restart(now.Add(w.delay / 2)) // the first windows come in a burst
+		return
+	case now.Before(w.from):
+		return
+	}
+	w.bytes += bytes
+	w.windows++
+	if took := now.Sub(w.from); took >= max(2*w.delay, minSample) && w.windows >= 2*w.now {
+		w.judge(now, float64(w.bytes)/took.Seconds())
+	}
+}
+
+// judge takes a sample of the width in force, and picks the next.
+func (w *width) judge(now time.Time, rate float64) {
+	step := 2
+	switch gain := rate / w.rate; {
+	case w.now == w.proven:
+		w.rest--
+	case gain < worthwhileGain:
+		w.rested = min(max(2*w.rested, firstRest), maxRest)
+		w.now, w.rest = w.proven, w.rested
+	default:
+		if gain >= linearGain*float64(w.now)/float64(2*w.proven) {
+			step = 4
+		}
+		w.proven, w.rested = w.now, 0
+	}
+	w.rate = rate
+	w.restart(now)
+	if w.rest <= 0 && w.now < maxWidth {
+		w.now = min(step*w.now, maxWidth)
+		w.restart(now.Add(3 * w.delay / 2))
+	}
+}
