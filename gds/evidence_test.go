@@ -145,6 +145,28 @@ func TestEachKindOfCallIsJudgedByItself(t *testing.T) {
 	}
 }
 
+// Lustre would send a sliver at either end through the host.
+func TestALargeCallIsCutIntoNoSlivers(t *testing.T) {
+	const size = 4*mib + 8*kib
+	lustre := cufiledouble.StockDGX
+	lustre.POSIXMaxBytes = 16 * kib
+	useCuFileDouble(t, lustre)
+	mountAs(t, "lustre", "rw", "nvme0n1")
+	putOnHost(t, "etc/cufile.json", `{"fs": {"lustre": {"posix_gds_min_kb": 16}}}`)
+	h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{BlockSize: 16 * mib}})
+	data := testkit.Random(1, size)
+	f, from := open(t, h, testkit.File(t, nil)), upload(t, h, data)
+	for _, off := range []int64{0, 4*mib - 4*kib} {
+		to := upload(t, h, filler(size))
+		wrote := moves(t, f.StartWrite(t.Context(), from, off), size)
+		read := moves(t, f.StartRead(t.Context(), to, off), size)
+		holds(t, to, data)
+		if wrote.Direct != size || read.Direct != size {
+			t.Errorf("at %d the write went %s, and the read %s", off, wrote, read)
+		}
+	}
+}
+
 func TestAnotherGPUsTrafficHidesNoTrial(t *testing.T) {
 	useCuFileDouble(t, cufiledouble.StockDGX)
 	name, data := coldFile(t, 1)

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
 
 // Bounds are the limits that a file sets to a transfer.
@@ -52,7 +53,9 @@ func (t *Transfer) Step(lib cufile.Library) {
 		call = lib.Write
 	}
 	if !t.Host && rest.Size > maxCallBytes {
-		rest.Size = maxCallBytes - rest.FileOffset%maxCallBytes
+		// Taking half at most leaves no sliver, which posix_gds_min_kb would keep from DMA.
+		end := rest.FileOffset + min(maxCallBytes, rest.Size/2)
+		rest.Size = end&^(hostmem.MaxAlign-1) - rest.FileOffset
 	}
 	var n int64
 	if rest.Size > 0 {
