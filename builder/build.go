@@ -64,17 +64,17 @@ func (p *Plan) build(ctx context.Context, t Target) error {
 		return err
 	}
 	defer sweep(dir, prefix)
-	staged := filepath.Join(stage, name)
+	draft := filepath.Join(stage, name)
 	// Go skips the link if it finds its output up to date, and otherwise unlinks it before writing.
-	_ = os.Link(output, staged)
+	_ = os.Link(output, draft)
 
 	cmd := p.Command(ctx, "build")
-	cmd.Args = slices.Concat([]string{"go", "build"}, p.Flags(t.LDFlags...), t.Flags, []string{"-o", staged, t.Package})
+	cmd.Args = slices.Concat([]string{"go", "build"}, p.Flags(t.LDFlags...), t.Flags, []string{"-o", draft, t.Package})
 	cmd.Dir = t.Dir
 	if words, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", join(cmd.Args), err, strings.TrimSpace(string(words)))
 	}
-	return os.Rename(staged, output)
+	return os.Rename(draft, output)
 }
 
 // sweep removes staging folders. One that resists is tried again by the next build.

@@ -206,10 +206,10 @@ func TestCallersContextIsKept(t *testing.T) {
 		theirs, err := driver.Retain(cuda.Device(count - 1))
 		check(t, err)
 		use := func() {
-			want, err := driver.Current()
+			want, err := cudadouble.Current()
 			check(t, err)
 			same := func(after string) {
-				if got, err := driver.Current(); got != want || err != nil {
+				if got, err := cudadouble.Current(); got != want || err != nil {
 					t.Errorf("after %s the context is %#x (%v), and was %#x", after, got, err, want)
 				}
 			}

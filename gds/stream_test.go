@@ -39,7 +39,7 @@ func stall(t *testing.T, s *Stream) (release func()) {
 // paint stands for a kernel that writes b.
 func paint(t *testing.T, s *Stream, b *Buffer, value byte) {
 	t.Helper()
-	check(t, s.h.device.Memset8(cuda.DevicePtr(b.Ptr()), value, b.Len(), s.raw))
+	check(t, cudadouble.Fill(s.h.device, cuda.DevicePtr(b.Ptr()), value, b.Len(), s.raw))
 }
 
 func repeat(value byte, n int) []byte { return bytes.Repeat([]byte{value}, n) }

@@ -15,8 +15,6 @@ type Driver interface {
 	PCIBusID(d Device) (string, error)
 	Attribute(d Device, a Attribute) (int, error)
 	TotalMemory(d Device) (int64, error)
-	// Current is the calling thread's context, which means something only on a locked thread.
-	Current() (ContextHandle, error)
 	// Retain takes a reference to the device's primary context, the one that the CUDA runtime uses.
 	Retain(d Device) (Context, error)
 }
@@ -25,7 +23,6 @@ type Driver interface {
 // and fail with [ErrInvalidContext] after Release.
 type Context interface {
 	Device() Device
-	Handle() ContextHandle
 	// Release drops this reference. The last one destroys the context, with all its memory.
 	Release() error
 	// Do runs f on a locked thread with the context current, as [Relaxed] does. It does not run f if that fails.
@@ -82,8 +79,6 @@ type Streams interface {
 	CopyToDevice(ptr DevicePtr, p []byte, s Stream) error
 	// CopyToHost copies into any memory, after the work on s, and waits.
 	CopyToHost(ptr DevicePtr, p []byte, s Stream) error
-	// Memset8 queues the filling of n bytes.
-	Memset8(ptr DevicePtr, value byte, n int64, s Stream) error
 	// QueueGate puts g on s. If the driver refuses, g counts as reached, with the same error.
 	// A gate can be queued once.
 	QueueGate(s Stream, g *Gate) error

@@ -32,7 +32,6 @@ pcu_outcome pcu_device_get(int ordinal, pcu_device_attribute attribute);
 pcu_outcome pcu_device_memory(int ordinal);
 pcu_outcome pcu_retain(int ordinal);
 pcu_outcome pcu_release(int ordinal);
-pcu_outcome pcu_current(void);
 pcu_capture_mode pcu_relax(void); // gives the thread's mode, for pcu_restore
 void pcu_restore(pcu_capture_mode mode);
 pcu_outcome pcu_push(uintptr_t context);                   // relaxes the thread too
@@ -80,7 +79,6 @@ pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, const pcu_copy *copie
                         uintptr_t event);
 pcu_outcome pcu_copy_now(uintptr_t context, bool to_device, pcu_deviceptr ptr, unsigned char *host, int64_t length,
                          uintptr_t stream);
-pcu_outcome pcu_memset(uintptr_t context, pcu_deviceptr ptr, unsigned char value, size_t size, uintptr_t stream);
 
 // gate.c
 typedef struct pcu_gate pcu_gate;

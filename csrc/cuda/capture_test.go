@@ -69,7 +69,7 @@ func TestACapturingStreamIsRefused(t *testing.T) {
 			_, queried := r.QueryStream(s)
 			for _, err := range []error{
 				queried, r.CheckNotCapturing(s), r.SyncStream(s), r.WaitEvent(s, event), r.Enqueue(cuda.ToDevice, nil, s, event),
-				r.CopyToHost(ptr, host[:16], s), r.Memset8(ptr, 1, 16, s), r.QueueGate(s, r.gate(true)), r.DestroyStream(capturing),
+				r.CopyToHost(ptr, host[:16], s), r.QueueGate(s, r.gate(true)), r.DestroyStream(capturing),
 			} {
 				is(t, err, cuda.ErrCapturing)
 			}

@@ -15,9 +15,8 @@ type primary struct {
 	handle atomic.Uintptr // zero once released, which the C side refuses
 }
 
-func (c *primary) raw() C.uintptr_t      { return C.uintptr_t(c.handle.Load()) }
-func (c *primary) Device() Device        { return c.device }
-func (c *primary) Handle() ContextHandle { return ContextHandle(c.handle.Load()) }
+func (c *primary) raw() C.uintptr_t { return C.uintptr_t(c.handle.Load()) }
+func (c *primary) Device() Device   { return c.device }
 
 func (c *primary) Release() error {
 	// A second release would drop somebody else's reference, and their memory with it.

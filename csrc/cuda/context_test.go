@@ -47,7 +47,7 @@ func TestAnyGoroutineWorksAndKeepsNoContext(t *testing.T) {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
 			err = errors.Join(err, r.CopyToHost(ptr, got, s))
-			left, errCurrent := r.driver.Current()
+			left, errCurrent := cudadouble.Current()
 			if err != nil || errCurrent != nil || left != 0 || !bytes.Equal(got, want) {
 				t.Errorf("goroutine %d: %v, %v, context %#x left, equal %v", i, err, errCurrent, left, bytes.Equal(got, want))
 			}
@@ -62,13 +62,13 @@ func TestDoPopsAfterAPanic(t *testing.T) {
 	defer runtime.UnlockOSThread()
 	var inside cuda.ContextHandle
 	defer func() {
-		after, err := r.driver.Current()
-		if recover() == nil || inside != r.Handle() || after != 0 || err != nil {
-			t.Errorf("context %#x inside and %#x after (%v); ours is %#x", inside, after, err, r.Handle())
+		after, err := cudadouble.Current()
+		if recover() == nil || inside == 0 || after != 0 || err != nil {
+			t.Errorf("context %#x inside and %#x after (%v)", inside, after, err)
 		}
 	}()
 	ok(t, r.Do(func() {
-		inside, _ = r.driver.Current()
+		inside, _ = cudadouble.Current()
 		panic("from the caller")
 	}))
 }
@@ -77,11 +77,13 @@ func TestTheCallersContextIsPutBack(t *testing.T) {
 	needDouble(t)
 	theirs, ours := newRig(t, 0), newRig(t, 1)
 	ok(t, theirs.Do(func() {
+		want, err := cudadouble.Current()
+		ok(t, err)
 		ours.alloc(1)
-		_, err := ours.Alloc(1 << 50)
+		_, err = ours.Alloc(1 << 50)
 		is(t, err, cuda.ErrOutOfMemory)
-		if got := cudadouble.Current(); got != theirs.Handle() {
-			t.Errorf("the current context is %#x, want %#x", got, theirs.Handle())
+		if got, err := cudadouble.Current(); got != want || got == 0 || err != nil {
+			t.Errorf("the current context is %#x (%v), want %#x", got, err, want)
 		}
 	}))
 }

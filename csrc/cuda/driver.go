@@ -71,10 +71,9 @@ func (v driver) start() error {
 	return err
 }
 
-func (v driver) Path() string                  { return v.path }
-func (driver) Version() (Version, error)       { return value[Version](C.pcu_version()) }
-func (driver) DeviceCount() (int, error)       { return value[int](C.pcu_device_count()) }
-func (driver) Current() (ContextHandle, error) { return value[ContextHandle](C.pcu_current()) }
+func (v driver) Path() string            { return v.path }
+func (driver) Version() (Version, error) { return value[Version](C.pcu_version()) }
+func (driver) DeviceCount() (int, error) { return value[int](C.pcu_device_count()) }
 
 func (driver) DeviceName(d Device) (string, error) {
 	var text [256]byte

@@ -5,5 +5,5 @@ package cuda
 // ResultNames lets a test check the table against cuda.h.
 var ResultNames = resultNames
 
-// SetDriverFolders replaces the folders that Load tries after the loader.
-func SetDriverFolders(folders ...string) { driverFolders = folders }
+// LoadFrom is Load with other folders to try after the loader. It too works once in a process.
+var LoadFrom = load

@@ -20,12 +20,12 @@ const Built = true
 
 const soname = "libcuda.so.1"
 
-// Containers and WSL mount the driver in these folders, and do not always tell the loader.
-var driverFolders = []string{"/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib"}
-
 var (
-	loadOnce = sync.OnceValues(load)
-	loaded   atomic.Bool // the table of functions is complete, and stays valid
+	loadOnce = sync.OnceValues(func() (Driver, error) {
+		// Containers and WSL mount the driver in these folders, and do not always tell the loader.
+		return load("/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib")
+	})
+	loaded atomic.Bool // the table of functions is complete, and stays valid
 
 	errStub   = errors.New("is the toolkit's link stub, not a driver")
 	errTooOld = errors.New("is too old")
@@ -36,13 +36,13 @@ var (
 // Every failure is an [UnavailableError].
 func Load() (Driver, error) { return loadOnce() }
 
-func load() (Driver, error) {
+func load(folders ...string) (Driver, error) {
 	if path := os.Getenv(LibraryEnv); path != "" {
 		return loadFirst([]string{path}, LibraryEnv+" names no usable NVIDIA driver",
 			"Set it to the driver's "+soname+", or unset it.")
 	}
 	candidates := []string{soname}
-	for _, folder := range driverFolders {
+	for _, folder := range folders {
 		path := filepath.Join(folder, soname)
 		if _, err := os.Lstat(path); err == nil {
 			candidates = append(candidates, path)

@@ -20,8 +20,7 @@ import (
 const loadChildEnv = "PENSTOCK_TEST_LOAD_FOLDERS"
 
 func reportLoad(folders string) {
-	cuda.SetDriverFolders(filepath.SplitList(folders)...)
-	d, err := cuda.Load()
+	d, err := cuda.LoadFrom(filepath.SplitList(folders)...)
 	if err != nil {
 		fmt.Printf("unsupported=%v: %v", errors.Is(err, errors.ErrUnsupported), err)
 		return

@@ -31,7 +31,7 @@ func TestOffsetsAbove4GiB(t *testing.T) {
 	r := newRig(t, 0)
 	const far = 1 << 32
 	ptr, s, want := r.alloc(far+1<<20), r.stream(), pattern(1, 300_001)
-	ok(t, r.Memset8(ptr, 7, 16, s))
+	ok(t, cudadouble.Fill(r, ptr, 7, 16, s))
 	ok(t, r.CopyToDevice(ptr+far+1, want, s))
 	if !bytes.Equal(r.read(ptr+far+1, len(want), s), want) || !bytes.Equal(r.read(ptr, 16, s), bytes.Repeat([]byte{7}, 16)) {
 		t.Error("the bytes differ")

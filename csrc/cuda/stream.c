@@ -124,7 +124,3 @@ pcu_outcome pcu_copy_now(uintptr_t context, bool to_device, pcu_deviceptr ptr, u
 	pcu_copy copy = {.device = ptr, .host = (uintptr_t)host, .length = length};
 	return ON_STREAM(context, stream, copy_now(to_device, copy, (pcu_stream)stream));
 }
-
-pcu_outcome pcu_memset(uintptr_t context, pcu_deviceptr ptr, unsigned char value, size_t size, uintptr_t stream) {
-	return ON_STREAM(context, stream, CALL(cuMemsetD8Async, ptr, value, size, (pcu_stream)stream));
-}

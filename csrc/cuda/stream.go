@@ -43,7 +43,7 @@ func (c *primary) CheckStream(s Stream) error {
 		return fmt.Errorf("%#x is not a stream: %w", s, ErrInvalidHandle)
 	}
 	owner, err := value[ContextHandle](C.pcu_stream_context(c.raw(), C.uintptr_t(s)))
-	if err == nil && owner != c.Handle() {
+	if err == nil && owner != ContextHandle(c.raw()) {
 		return fmt.Errorf("%w, not to the primary context of device %d", ErrForeignStream, c.device)
 	}
 	return err
@@ -83,11 +83,4 @@ func (c *primary) CopyToDevice(ptr DevicePtr, p []byte, s Stream) error {
 
 func (c *primary) CopyToHost(ptr DevicePtr, p []byte, s Stream) error {
 	return check(C.pcu_copy_now(c.raw(), false, C.pcu_deviceptr(ptr), first(p), C.int64_t(len(p)), C.uintptr_t(s)))
-}
-
-func (c *primary) Memset8(ptr DevicePtr, b byte, n int64, s Stream) error {
-	if n < 0 {
-		return negative(n)
-	}
-	return check(C.pcu_memset(c.raw(), C.pcu_deviceptr(ptr), C.uchar(b), C.size_t(n), C.uintptr_t(s)))
 }

@@ -42,7 +42,7 @@ func TestEnqueueRows(t *testing.T) {
 	const rows, width, pitch = 50, 7, 333
 	ptr, in, s := r.alloc(rows*pitch), r.pinned(rows*width), r.stream()
 	copy(in, pattern(1, len(in)))
-	ok(t, r.Memset8(ptr, 0, rows*pitch, s))
+	ok(t, cudadouble.Fill(r, ptr, 0, rows*pitch, s))
 	want := make([]byte, rows*pitch)
 	var copies []cuda.Copy // enough for a batch
 	for column := range 5 {

@@ -90,11 +90,6 @@ pcu_outcome pcu_release(int ordinal) {
 	return released;
 }
 
-pcu_outcome pcu_current(void) {
-	pcu_context context = NULL;
-	RETURN_WITH(CALL(cuCtxGetCurrent, &context), (uintptr_t)context);
-}
-
 pcu_outcome pcu_push(uintptr_t context) {
 	if (!context)
 		return (pcu_outcome){PCUDA_ERROR_INVALID_CONTEXT, "use after Release", 0};

@@ -52,7 +52,7 @@ func Load(search func() []string) (Library, error) {
 	process.Lock()
 	defer process.Unlock()
 	if process.library == nil {
-		l, err := find(search)
+		l, err := find(builtPath, search)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +61,7 @@ func Load(search func() []string) (Library, error) {
 	return process.library, nil
 }
 
-func find(search func() []string) (*library, error) {
+func find(built string, search func() []string) (*library, error) {
 	if process.path != "" {
 		return openChosen(process.path, "the path set by the program")
 	}
@@ -87,7 +87,7 @@ func find(search func() []string) (*library, error) {
 		}
 		return nil
 	}
-	l := first(builtPath, soname)
+	l := first(built, soname)
 	if l == nil && search != nil {
 		l = first(search()...)
 	}

@@ -44,23 +44,22 @@ func TestSearchOrder(t *testing.T) {
 		}
 		wantError(t, err, errors.ErrUnsupported, pathEnv)
 		must(t, os.WriteFile(junk, make([]byte, 4096), 0o600))
-		builtPath = junk
-		_, err = Load(nil)
+		_, err = find(junk, nil)
 		wantError(t, err, ErrNotLoadable, junk)
-		l, err = Load(func() []string { return []string{junk + ".absent", good} })
-		if err != nil || l.Path() != good {
-			t.Fatalf("Load = %v, %v", l, err)
+		found, err := find(junk, func() []string { return []string{junk + ".absent", good} })
+		if err != nil || found.Path() != good {
+			t.Fatalf("find = %v, %v", found, err)
 		}
 	})
 }
 
 func TestBuiltPathComesBeforeSearch(t *testing.T) {
 	realcufile.Run(t, newest, func(t *testing.T) {
-		builtPath = os.Getenv(pathEnv)
+		built := os.Getenv(pathEnv)
 		t.Setenv(pathEnv, "")
-		l, err := Load(func() []string { t.Error("searched"); return nil })
-		if err != nil || l.Path() != builtPath {
-			t.Fatalf("Load = %v, %v", l, err)
+		l, err := find(built, func() []string { t.Error("searched"); return nil })
+		if err != nil || l.Path() != built {
+			t.Fatalf("find = %v, %v", l, err)
 		}
 	})
 }

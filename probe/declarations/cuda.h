@@ -78,7 +78,6 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuDevicePrimaryCtxRelease_v2, (pcu_device))                                          \
 	X(cuCtxPushCurrent_v2, (pcu_context))                                                  \
 	X(cuCtxPopCurrent_v2, (pcu_context *))                                                 \
-	X(cuCtxGetCurrent, (pcu_context *))                                                    \
 	X(cuThreadExchangeStreamCaptureMode, (pcu_capture_mode *))                             \
 	X(cuMemGetInfo_v2, (size_t *, size_t *))                                               \
 	X(cuMemAlloc_v2, (pcu_deviceptr *, size_t))                                            \
@@ -90,7 +89,6 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuMemcpyHtoDAsync_v2, (pcu_deviceptr, const void *, size_t, pcu_stream))             \
 	X(cuMemcpyDtoHAsync_v2, (void *, pcu_deviceptr, size_t, pcu_stream))                   \
 	X(cuMemcpy2DAsync_v2, (const pcu_rows_copy *, pcu_stream))                             \
-	X(cuMemsetD8Async, (pcu_deviceptr, unsigned char, size_t, pcu_stream))                 \
 	X(cuStreamCreate, (pcu_stream *, unsigned int))                                        \
 	X(cuStreamDestroy_v2, (pcu_stream))                                                    \
 	X(cuStreamSynchronize, (pcu_stream))                                                   \

@@ -91,7 +91,7 @@ func (e entry) fill(produce producer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	staged, inputs, err := produce(stage)
+	draft, inputs, err := produce(stage)
 	if err != nil {
 		return "", err
 	}
@@ -106,22 +106,22 @@ func (e entry) fill(produce producer) (string, error) {
 	if err := os.WriteFile(list, []byte(strings.Join(inputs, "\n")), 0o600); err != nil {
 		return "", err
 	}
-	if err := publish(staged, path); err != nil {
+	if err := publish(draft, path); err != nil {
 		return "", err
 	}
 	return path, publish(list, filepath.Join(e.dir, inputList))
 }
 
 // publish gives a file its final name once it is on the disk, so that not even a power cut leaves half of it.
-func publish(staged, path string) error {
-	f, err := os.Open(staged)
+func publish(draft, path string) error {
+	f, err := os.Open(draft)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(f.Chmod(0o600), f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(staged, path)
+	return os.Rename(draft, path)
 }
 
 // sweep removes staging folders, those of killed builds too.

@@ -129,6 +129,3 @@ func Violations() []string {
 	n := control("take_violations", words...)
 	return strings.FieldsFunc(string(asBytes(words)[:n]), func(r rune) bool { return r == '\n' })
 }
-
-// Current is the calling thread's context. Lock the thread first.
-func Current() cuda.ContextHandle { return cuda.ContextHandle(control("current")) }

@@ -88,7 +88,7 @@ func TestMisuseFailsAndIsKept(t *testing.T) {
 	c := retain(t)
 	live, freed, s, host := must(c.Alloc(512)), must(c.Alloc(512)), must(c.NewStream()), page()
 	succeed(t, c.Free(freed), c.DestroyStream(s), c.HostRegister(host), c.HostUnregister(host))
-	errs := []error{c.Free(freed), c.HostUnregister(host), c.SyncStream(s), c.Memset8(live, 0, 513, 0), c.CopyToHost(freed, host[:1], 0)}
+	errs := []error{c.Free(freed), c.HostUnregister(host), c.SyncStream(s), c.CopyToDevice(live, host[:513], 0), c.CopyToHost(freed, host[:1], 0)}
 	seen := cudadouble.Violations()
 	if len(seen) != len(errs) {
 		t.Fatalf("Violations = %q after %v", seen, errs)

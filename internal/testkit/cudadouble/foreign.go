@@ -30,6 +30,18 @@ func callForeign(name string, words []int64) error {
 	return err
 }
 
+// Current is the calling thread's context. Lock the thread first. It works with the real driver too.
+func Current() (cuda.ContextHandle, error) {
+	words := []int64{0}
+	err := callForeign("foreign_current", words)
+	return cuda.ContextHandle(words[0]), err
+}
+
+// Fill queues the filling of n bytes, in the place of a kernel. It works with the real driver too.
+func Fill(ctx cuda.Context, ptr cuda.DevicePtr, value byte, n int64, s cuda.Stream) error {
+	return foreign(ctx, "foreign_fill", []int64{int64(s), int64(ptr), n, int64(value)})
+}
+
 // AllocPool takes memory from the stream-ordered pool, as cudaMallocAsync does. Free it with ctx.
 // It works with the real driver too.
 func AllocPool(ctx cuda.Context, n int64) (cuda.DevicePtr, error) {

@@ -69,12 +69,24 @@ int64_t foreign_blocking_stream(u64 *words, size_t length) {
 	return 0;
 }
 
-// words: the stream, an address, a size, a value. Begins a capture in global mode, with a fill in it.
-int64_t foreign_begin_capture(u64 *words, size_t length) {
+// words: this thread's context (out). It needs none.
+int64_t foreign_current(u64 *words, size_t length) {
 	(void)length;
-	TRY(cuStreamBeginCapture_v2, (u64, int), words[0], 0);
+	TRY(cuCtxGetCurrent, (u64 *), &words[0]);
+	return 0;
+}
+
+// words: the stream, an address, a size, a value.
+int64_t foreign_fill(u64 *words, size_t length) {
+	(void)length;
 	TRY(cuMemsetD8Async, (u64, unsigned char, size_t, u64), words[1], (unsigned char)words[3], words[2], words[0]);
 	return 0;
+}
+
+// words: as for foreign_fill. Begins a capture in global mode, with that fill in it.
+int64_t foreign_begin_capture(u64 *words, size_t length) {
+	TRY(cuStreamBeginCapture_v2, (u64, int), words[0], 0);
+	return foreign_fill(words, length);
 }
 
 // words: as for foreign_begin_capture, then the graph's number of nodes (out). Runs the graph too.

@@ -127,5 +127,3 @@ CONTROL(take_violations) {
 	violations[0] = 0;
 	return (int64_t)n;
 }
-
-CONTROL(current) { return (int64_t)(uintptr_t)current_device(); }
