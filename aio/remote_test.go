@@ -3,6 +3,7 @@
 package aio_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -120,5 +121,18 @@ func TestAnOverlayGetsItsBlocksInAdvance(t *testing.T) {
 	check(t, f.Close())
 	if allocated := info.Sys().(*syscall.Stat_t).Blocks * 512; allocated < 2*mib {
 		t.Errorf("%d bytes are allocated", allocated)
+	}
+}
+
+func TestCreateOnAMountWithoutFtruncate(t *testing.T) {
+	m := fusemount.New(t, fusemount.Options{NoTruncate: true})
+	h := handle(t, aio.Config{})
+	for _, name := range []string{filepath.Join(m.Dir, "new"), m.File("old", filler(mib))} {
+		f, err := h.Create(name)
+		check(t, err)
+		moves(t, f.StartWrite(t.Context(), []byte("short"), 0), 5)
+		testkit.Fails(t, f.Truncate(1), errors.ErrUnsupported, name)
+		check(t, f.Close())
+		testkit.FileHolds(t, name, []byte("short"))
 	}
 }

@@ -70,7 +70,7 @@ func (f *File) Register(l *track.Ledger, ready, release func() error) error {
 			err = ready()
 		}
 		if err == nil && f.truncate {
-			err = cause(f.buffered.File.Truncate(0))
+			err = cause(empty(f.buffered.File))
 		}
 		return err
 	})
@@ -78,6 +78,18 @@ func (f *File) Register(l *track.Ledger, ready, release func() error) error {
 		return errors.Join(err, f.Close())
 	}
 	return nil
+}
+
+// empty carries out O_TRUNC. Mounts of object stores have no ftruncate, and take the flag only at an open.
+func empty(f *os.File) error {
+	if err := f.Truncate(0); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	again, err := reopen(f, os.O_WRONLY|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	return again.Close()
 }
 
 // Adopt returns a File for what theirs has open, and changes nothing about theirs.

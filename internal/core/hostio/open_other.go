@@ -22,6 +22,8 @@ func openBuffered(name string, flag int, perm fs.FileMode) (*os.File, error) {
 	return os.OpenFile(name, flag, perm)
 }
 
+func reopen(*os.File, int) (*os.File, error) { return nil, errNoDirect }
+
 func openDirect(*os.File, int) (*os.File, error) { return nil, errNoDirect }
 
 func duplicate(*os.File) (ours *os.File, flag int, shared, err error) {
