@@ -13,7 +13,8 @@ type Config struct {
 	// default. It is rounded up to each file's alignment.
 	BlockSize int
 	// QueueDepth is the most operations that one worker has in flight, DeepSpeed's queue_depth. The
-	// default gives the handle about 64 in all. QueueDepth times Parallelism is at most 4096.
+	// default gives the handle about 64 in all. QueueDepth times Parallelism is at most 4096. Raise it for a
+	// mount whose server is far away.
 	QueueDepth int
 	// Parallelism is the number of workers, DeepSpeed's intra_op_parallelism: at most 1024, and by default
 	// GOMAXPROCS, kept between 4 and 16.
@@ -40,11 +41,12 @@ type Engine = engine.Kind
 const (
 	// EngineAuto gives direct I/O to the best engine that is built and allowed, and has the workers copy
 	// cached data themselves. A file on FUSE or a network file system gets threads, since the kernel's engines
-	// can block there.
+	// can block there, and one on Mountpoint for S3 is read in order, to keep its prefetch.
 	EngineAuto Engine = engine.Auto
 	// EngineThreads blocks a thread in each operation. It is pure Go, and always there.
 	EngineThreads Engine = engine.Threads
-	// EngineKernelAIO is the async_io op. The kernel runs its buffered operations one at a time.
+	// EngineKernelAIO is the async_io op. The kernel runs its buffered operations one at a time, and on FUSE
+	// often the direct ones too.
 	EngineKernelAIO Engine = engine.KernelAIO
 	// EngineUring is the io_uring op, which is built with the tag uring.
 	EngineUring Engine = engine.Uring
@@ -55,7 +57,8 @@ type CacheMode = hostio.CacheMode
 
 const (
 	// CacheAuto reads what is in the page cache from there. Other reads, and writes, use O_DIRECT where
-	// the file system has it, so they do not warm the cache.
+	// the file system has it, so they do not warm the cache. A file of which the kernel will not say what is
+	// cached is read through the cache.
 	CacheAuto CacheMode = hostio.CacheAuto
 	// CacheDirect uses O_DIRECT or fails. Only the unaligned ends of a write go through the cache.
 	CacheDirect CacheMode = hostio.CacheDirect
