@@ -1,102 +1,141 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
 var inspectCommand = command{
 	name:    "inspect",
-	summary: "Check a safetensors file, index or model folder, and list its tensors without loading them",
-	usage:   "PATH [--json]",
-	example: "penstock inspect models/llama",
+	summary: "Check a safetensors or GGUF model, and list its tensors without loading them",
+	usage:   "PATH [--variant NAME] [--json]",
+	example: "penstock inspect models/llama\npenstock inspect llama-Q4_K_M.gguf --json",
 	setup: func(fs *pflag.FlagSet) runFunc {
+		var input inputFlags
+		input.declare(fs)
 		asJSON := fs.Bool("json", false, "print the list as JSON")
-		return func(_ context.Context, env *environment, args []string) error {
+		return func(ctx context.Context, env *environment, args []string) error {
 			if len(args) == 0 {
-				return usageErrorf("name a safetensors file, an index or a model folder")
+				return usageErrorf("name a safetensors or GGUF file, an index or a model folder")
 			}
 			if err := refuseArguments(args[1:]); err != nil {
 				return err
 			}
-			report, err := inspect(args[0])
+			in, err := input.open(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			contents, err := env.inspectModel(ctx, in)
 			if err != nil {
 				return err
 			}
 			if *asJSON {
-				return writeJSON(env.stdout, report)
+				return writeContentsJSON(ctx, env.stdout, contents)
 			}
-			return writeText(env.stdout, report.text())
+			return writeContents(ctx, env.stdout, contents)
 		}
 	},
 }
 
-// An inspectReport is what inspect prints. Its JSON fields are a promise to scripts.
+// An inspectReport is the start of inspect's JSON. Its fields, and those that follow, are a promise to scripts.
 type inspectReport struct {
-	Schema   int               `json:"schema"`
-	Bytes    int64             `json:"bytes"`
-	Metadata map[string]string `json:"metadata"`
-	Tensors  []tensorReport    `json:"tensors"`
+	Schema int    `json:"schema"`
+	Format string `json:"format"`
+	Bytes  int64  `json:"bytes"`
 }
 
 type tensorReport struct {
-	Name   string            `json:"name"`
-	DType  safetensors.DType `json:"dtype"`
-	Shape  []int64           `json:"shape"`
-	Bytes  int64             `json:"bytes"`
-	Path   string            `json:"path"`
-	Offset int64             `json:"offset,omitzero"` // from inspect; a header comes first, so it is never 0
-	SHA256 string            `json:"sha256,omitempty"`
+	Name   string  `json:"name"`
+	DType  string  `json:"dtype"`
+	Shape  []int64 `json:"shape"`
+	Bytes  int64   `json:"bytes"`
+	Path   string  `json:"path"`
+	Offset int64   `json:"offset,omitzero"` // from inspect; a header comes first, so it is never 0
+	SHA256 string  `json:"sha256,omitempty"`
 }
 
-func describeTensor(t safetensors.Info, path string) tensorReport {
-	// A scalar's shape is [], not null.
-	return tensorReport{Name: t.Name, DType: t.DType, Shape: append([]int64{}, t.Shape...), Bytes: t.Size(), Path: path}
-}
-
-func inspect(path string) (inspectReport, error) {
-	contents, err := safetensors.Inspect(path)
-	if err != nil {
-		return inspectReport{}, err
+func describeTensor(t model.Info, path string) tensorReport {
+	if t.Shape == nil {
+		t.Shape = []int64{} // a scalar's is [], not null
 	}
-	r := inspectReport{Schema: 1, Metadata: map[string]string{}, Tensors: []tensorReport{}}
-	maps.Copy(r.Metadata, contents.Metadata)
-	for _, e := range contents.Tensors {
-		t := describeTensor(e.Info, e.File)
-		t.Offset = e.Offset
-		r.Tensors, r.Bytes = append(r.Tensors, t), r.Bytes+t.Bytes
-	}
-	return r, nil
+	return tensorReport{Name: t.Name, DType: t.Type, Shape: t.Shape, Bytes: t.Bytes, Path: path}
 }
 
-func (r inspectReport) text() string {
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	var file string
-	for _, t := range r.Tensors {
-		if t.Path != file {
-			file = t.Path
-			fmt.Fprintf(table, "%s\n", printable(file))
+func writeContentsJSON(ctx context.Context, w io.Writer, c *model.Contents) error {
+	s := startJSON(ctx, w, inspectReport{Schema: 1, Format: strings.ToLower(string(c.Format)), Bytes: c.Bytes()})
+	s.texts("metadata", c.Metadata)
+	if c.MetadataTypes != nil {
+		s.texts("metadata_types", c.MetadataTypes)
+	}
+	s.tensors(len(c.Entries), func(i int) tensorReport {
+		t := describeTensor(c.Entries[i].Info, c.Entries[i].File)
+		t.Offset = c.Entries[i].Offset
+		return t
+	})
+	return s.end()
+}
+
+// writeContents leaves the errors of writing to Flush.
+func writeContents(ctx context.Context, w io.Writer, c *model.Contents) error {
+	out := bufio.NewWriter(w)
+	for rest := c.Entries; len(rest) > 0 && ctx.Err() == nil; {
+		n := 1
+		for n < len(rest) && rest[n].File == rest[0].File {
+			n++
 		}
-		// The name is last, so that one long name does not widen every line.
-		fmt.Fprintf(table, "  %s\t%v\t%s\t%s\n", t.DType, t.Shape, formatBytes(t.Bytes), printable(t.Name))
+		fmt.Fprintln(out, printable(rest[0].File))
+		writeTensorTable(ctx, out, rest[:n])
+		rest = rest[n:]
 	}
-	_ = table.Flush() // a strings.Builder does not fail
-	if len(r.Metadata) > 0 {
-		b.WriteString("Metadata\n")
+	if len(c.Metadata) > 0 {
+		fmt.Fprintln(out, "Metadata")
 	}
-	for _, key := range slices.Sorted(maps.Keys(r.Metadata)) {
-		fmt.Fprintf(&b, "  %s: %s\n", printable(key), printable(r.Metadata[key]))
+	keys := sortedKeys(ctx, c.Metadata)
+	for i := 0; i < len(keys) && ctx.Err() == nil; i++ {
+		value := c.Metadata[keys[i]]
+		if c.MetadataTypes[keys[i]] == "string" {
+			value = shorten(value)
+		}
+		fmt.Fprintf(out, "  %s: %s\n", printable(keys[i]), printable(value))
 	}
-	fmt.Fprintf(&b, "%s, %s\n", english.Plural(len(r.Tensors), "tensor", ""), formatBytes(r.Bytes))
-	return b.String()
+	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Entries), "tensor", ""), formatBytes(c.Bytes()))
+	return cmp.Or(ctx.Err(), out.Flush())
+}
+
+// writeTensorTable puts the name last and bounds the columns, so that one long cell does not widen every line.
+func writeTensorTable(ctx context.Context, w io.Writer, tensors []model.Entry) {
+	const maxWidth = 40
+	cells := func(t model.Entry) [3]string { return [...]string{t.Type, fmt.Sprint(t.Shape), formatBytes(t.Bytes)} }
+	var widths [3]int
+	for i := 0; i < len(tensors) && ctx.Err() == nil; i++ {
+		for column, cell := range cells(tensors[i]) {
+			if len(cell) <= maxWidth {
+				widths[column] = max(widths[column], len(cell))
+			}
+		}
+	}
+	for i := 0; i < len(tensors) && ctx.Err() == nil; i++ {
+		for column, cell := range cells(tensors[i]) {
+			fmt.Fprintf(w, "  %-*s", widths[column], cell)
+		}
+		fmt.Fprintf(w, "  %s\n", printable(tensors[i].Name))
+	}
+}
+
+// shorten is for GGUF's strings, which can hold a chat template or a whole tokenizer.
+func shorten(text string) string {
+	const most = 200
+	if len(text) <= most {
+		return text
+	}
+	return fmt.Sprintf("%s... (%d bytes in all, which --json shows)", strings.ToValidUTF8(text[:most], ""), len(text))
 }

@@ -18,14 +18,16 @@ import (
 var loadCommand = command{
 	name:    "load",
 	summary: "Load models or plain files into GPU or host memory, and print bytes, speed and route",
-	usage:   "PATH... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --shard-dim N] [--sha256] [--json]",
-	example: "penstock load models/llama --device 0 --sha256\nmpirun -n 8 penstock load models/llama --shard-dim 0",
+	usage:   "PATH... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --model] [--shard-dim N] [--variant NAME] [--sha256] [--json]",
+	example: "penstock load models/llama --device 0 --sha256\npenstock load --model llama-Q4_K_M.gguf\nmpirun -n 8 penstock load models/llama --shard-dim 0",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		var opts loadOptions
 		opts.memory.declare(fs)
 		fs.BoolVar(&opts.raw, "raw", false, "load safetensors files and indexes as plain bytes, like any other file")
+		fs.BoolVar(&opts.asModel, "model", false, "load every input as tensors, by its content: GGUF, or safetensors under any name")
+		opts.input.declare(fs)
 		fs.Var(&opts.shardDim, "shard-dim", "load only this rank's part of each tensor along dimension `N`, under torchrun, "+
-			"Slurm or Open MPI. Where it does not divide, the first ranks get one more; a tensor without it is loaded whole")
+			"Slurm or Open MPI. Where it does not divide, the first ranks get one more; a tensor without it is loaded whole. Implies --model")
 		fs.BoolVar(&opts.hash, "sha256", false, "print the SHA-256 of each tensor or plain file as it lies in memory")
 		fs.BoolVar(&opts.json, "json", false, "print the report as JSON")
 		return opts.run
@@ -33,10 +35,11 @@ var loadCommand = command{
 }
 
 type loadOptions struct {
-	memory          memoryFlags
-	raw, hash, json bool
-	shardDim        dimFlag
-	shard           *shard // nil without --shard-dim
+	memory                   memoryFlags
+	input                    inputFlags
+	raw, asModel, hash, json bool
+	shardDim                 dimFlag
+	shard                    *shard // nil without --shard-dim
 }
 
 // filesAtOnce keeps small files from waiting on each other, and a long list from using up descriptors.
@@ -46,13 +49,16 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 	if len(names) == 0 {
 		return usageErrorf("name at least one file to load")
 	}
+	if o.raw && (o.asModel || o.input.variant != "") {
+		return usageErrorf("--model and --variant are for tensors, and do not go with --raw")
+	}
 	if err := o.memory.validate(); err != nil {
 		return err
 	}
 	if err := o.findShard(); err != nil {
 		return err
 	}
-	files, total, err := o.examineFiles(names)
+	files, total, err := o.examineFiles(ctx, env, names)
 	if err != nil {
 		return err
 	}
@@ -85,7 +91,7 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 
 	report := loadReport{Schema: 1, Device: mem.id(), speed: speedOf(total, elapsed), Files: files, Shard: o.shard, Tensors: tensorsOf(files)}
 	if o.json {
-		return writeJSON(env.stdout, report)
+		return report.writeJSON(ctx, env.stdout)
 	}
 	return writeText(env.stdout, report.text(mem))
 }

@@ -1,31 +1,57 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
+
+	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
 // examineFiles finds each file's size, and names every file that cannot be loaded, before any is read.
-func (o *loadOptions) examineFiles(names []string) (files []*loadedFile, total int64, err error) {
+func (o *loadOptions) examineFiles(ctx context.Context, env *environment, names []string) (files []*loadedFile, total int64, err error) {
 	var problems []error
 	for _, name := range names {
 		f := &loadedFile{Path: name}
-		switch {
-		case !o.raw && namesModel(name):
-			f.model = &loadedModel{shard: o.shard}
-			f.Bytes, err = f.model.examine(name)
-		case o.shard != nil:
-			err = usageErrorf("--shard-dim divides tensors, and %s is not named as a safetensors file, an index or a model folder", name)
-		default:
-			f.Bytes, err = loadableSize(name)
-		}
-		problems, files = append(problems, err), append(files, f)
+		problems, files = append(problems, o.examine(ctx, env, f)), append(files, f)
 		total += min(f.Bytes, math.MaxInt64-total) // sparse files can add up to any size
 	}
 	return files, total, errors.Join(problems...)
+}
+
+func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFile) error {
+	in, err := o.input.open(ctx, f.Path)
+	if err != nil {
+		return err
+	}
+	if !o.raw && (o.asModel || o.input.variant != "" || namesModel(f.Path)) {
+		return o.examineModel(ctx, env, f, in)
+	}
+	if f.Bytes, err = loadableSize(f.Path); err != nil || o.raw {
+		return err
+	}
+	switch format := in.Resembles(ctx); {
+	case o.shard != nil && format != "":
+		return o.examineModel(ctx, env, f, in)
+	case o.shard != nil:
+		return usageErrorf("--shard-dim divides tensors, and %s is not a safetensors or GGUF file, an index or a model folder", f.Path)
+	case format != "":
+		env.remark("note", fmt.Sprintf("%s looks like a %s model, and is loaded as plain bytes, unchecked. Add --model to load its tensors", f.Path, format))
+	}
+	return nil
+}
+
+func (o *loadOptions) examineModel(ctx context.Context, env *environment, f *loadedFile, in model.Input) error {
+	contents, err := env.inspectModel(ctx, in)
+	if err != nil {
+		return err
+	}
+	f.model = &loadedModel{source: contents.Model, shard: o.shard}
+	f.Bytes, err = f.model.measure(contents.Entries)
+	return err
 }
 
 func loadableSize(name string) (size int64, err error) {

@@ -3,16 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
 // namesModel goes by the name alone, so that a damaged model is an error and not a plain file.
@@ -26,59 +25,60 @@ func namesModel(name string) bool {
 
 // A loadedModel is an input that is loaded as tensors.
 type loadedModel struct {
+	source        model.Model
 	shard         *shard // nil for whole tensors
 	uneven, whole int    // tensors whose dimension does not divide, and those that lack it
 
 	arrived atomic.Int64
-	weights *safetensors.Model
+	weights *model.Loaded
 	tensors []tensorReport
 }
 
-// examine checks the headers, and returns how many bytes there are to load.
-func (m *loadedModel) examine(path string) (total int64, err error) {
-	contents, err := safetensors.Inspect(path)
-	if err != nil {
-		return 0, err
-	}
-	for _, e := range contents.Tensors {
+// measure returns how many bytes there are to load.
+func (m *loadedModel) measure(entries []model.Entry) (total int64, err error) {
+	for _, e := range entries {
 		if m.shard != nil {
-			if e.Info, err = m.partOf(e.Info); err != nil {
+			if e.Bytes, err = m.partOf(e.Info); err != nil {
 				return 0, err
 			}
 		}
-		total += e.Size()
+		total += e.Bytes
 	}
 	return total, nil
 }
 
-func (m *loadedModel) partOf(t safetensors.Info) (safetensors.Info, error) {
+// partOf returns how many of a tensor's bytes are this rank's.
+func (m *loadedModel) partOf(t model.Info) (int64, error) {
 	slice, err := m.shard.slice(t)
 	if slice == nil {
 		m.whole++
-		return t, err
+		return t.Bytes, err
 	}
-	if t.Shape[slice.Dim]%int64(m.shard.WorldSize) != 0 {
+	indices := t.Shape[slice.Dim]
+	if indices%int64(m.shard.WorldSize) != 0 {
 		m.uneven++
 	}
-	t.Shape = slices.Clone(t.Shape)
-	t.Shape[slice.Dim] = slice.End - slice.Start
-	return t, err
+	// An index can be less than a byte, so this multiplies first.
+	high, low := bits.Mul64(uint64(t.Bytes), uint64(slice.End-slice.Start))
+	part, _ := bits.Div64(high, low, uint64(max(indices, 1)))
+	return int64(part), nil
 }
 
 func (m *loadedModel) Progress() int64 { return m.arrived.Load() }
 
 func (m *loadedModel) load(ctx context.Context, mem memory, path string, progress *meter) (total int64, r route, err error) {
-	opts := &safetensors.LoadOptions{OnProgress: func(done, _ int64) { m.arrived.Store(done) }}
+	opts := model.Options{OnProgress: func(done, _ int64) { m.arrived.Store(done) }}
 	if m.shard != nil {
 		opts.Slice = m.shard.slice
 	}
 	progress.watch(m)
-	if m.weights, err = mem.loadModel(ctx, path, opts); err != nil {
+	if m.weights, err = m.source.Load(ctx, mem.Target, opts); err != nil {
 		return 0, r, err
 	}
+	m.tensors = make([]tensorReport, 0, len(m.weights.Tensors))
 	for _, t := range m.weights.Tensors {
 		m.tensors = append(m.tensors, describeTensor(t.Info, path))
-		total += t.Size()
+		total += t.Bytes
 	}
 	return total, routeOf(mem.GPU != nil, m.weights.Route), nil
 }
@@ -88,7 +88,7 @@ func (m *loadedModel) hash(ctx context.Context) error {
 	group.SetLimit(min(filesAtOnce, runtime.GOMAXPROCS(0)))
 	for i, t := range m.weights.Tensors {
 		group.Go(func() (err error) {
-			m.tensors[i].SHA256, err = sha256Of(ctx, target.Data(t.Data))
+			m.tensors[i].SHA256, err = sha256Of(ctx, t.Data)
 			return err
 		})
 	}

@@ -5,16 +5,19 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/gguffile"
 )
 
 const (
@@ -33,6 +36,53 @@ func mkmodel(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), modelFile(args[1], args[2]), 0o644))
 	for _, part := range args[3:] {
 		ts.Setenv("sum_"+part, sumOf(part))
+	}
+}
+
+// mkgguf STEM writes STEM.gguf, the same split in two, and STEM.cut, which is truncated. Their tensor q has two rows
+// of two blocks of Q8_0. It sets sum_q, and sum_right for the second block of each row.
+func mkgguf(ts *testscript.TestScript, _ bool, args []string) {
+	data := testkit.Random(1, 4*34)
+	f := gguffile.File{
+		Keys: []gguffile.Key{
+			{Name: "layers", Value: uint32(7)}, {Name: "template", Value: strings.Repeat("x", 300) + "end"},
+			{Name: "tokens", Value: append([]string{"\x1b"}, slices.Repeat([]string{"a"}, 999)...)},
+		},
+		Tensors: []gguffile.Tensor{{Name: "q", Type: 8, Shape: []int64{2, 64}, Data: data}, {Name: "s", Data: []byte("abcd")}},
+	}
+	whole := f.Bytes()
+	files := map[string][]byte{args[0] + ".gguf": whole, args[0] + ".cut": whole[:len(whole)-40]}
+	for i, part := range f.Split(1, 1) {
+		files[gguffile.PartName(args[0], i, 2)] = part.Bytes()
+	}
+	for name, content := range files {
+		ts.Check(os.WriteFile(ts.MkAbs(name), content, 0o644))
+	}
+	ts.Setenv("sum_q", sumOf(string(data)))
+	ts.Setenv("sum_right", sumOf(string(data[34:68])+string(data[102:])))
+}
+
+func TestStreamedJSONIsAsIfEncodedAtOnce(t *testing.T) {
+	for _, tensors := range [][]tensorReport{nil, {}, {{Name: "\u009b<", Shape: []int64{1, 2}}, {Shape: []int64{}}}} {
+		var streamed, atOnce bytes.Buffer
+		report := loadReport{Schema: 1, Tensors: tensors}
+		testkit.Check(t, errors.Join(report.writeJSON(t.Context(), &streamed), writeJSON(&atOnce, report)))
+		if streamed.String() != atOnce.String() {
+			t.Errorf("got %s, want %s", &streamed, &atOnce)
+		}
+	}
+}
+
+func TestOneWideShapeDoesNotWidenEveryLine(t *testing.T) {
+	const empty = `{"dtype":"U8","data_offsets":[0,0],"shape":[0`
+	header := `{"wide":` + empty + strings.Repeat(",999999999999999999", 1023) + "]}"
+	for i := range 1000 {
+		header += fmt.Sprintf(`,"%d":%s]}`, i, empty)
+	}
+	var out bytes.Buffer
+	status := run(t.Context(), &environment{stdout: &out, stderr: &out}, []string{"inspect", testkit.File(t, modelFile(header+"}", ""))})
+	if status != exitOK || out.Len() > len(header) {
+		t.Errorf("status %d, and %d bytes for a header of %d", status, out.Len(), len(header))
 	}
 }
 
@@ -100,7 +150,7 @@ func TestPublicFilesLoad(t *testing.T) {
 			}
 			for _, g := range got.Tensors {
 				w := want[g.Name]
-				if string(g.DType) != w.DType || !slices.Equal(g.Shape, w.Shape) || g.SHA256 != sumOf(string(file[start:][w.Offsets[0]:w.Offsets[1]])) {
+				if g.DType != w.DType || !slices.Equal(g.Shape, w.Shape) || g.SHA256 != sumOf(string(file[start:][w.Offsets[0]:w.Offsets[1]])) {
 					t.Errorf("got %+v, want %+v", g, w)
 				}
 			}

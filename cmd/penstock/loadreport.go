@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -19,6 +21,16 @@ type loadReport struct {
 	Files   []*loadedFile  `json:"files"`
 	Shard   *shard         `json:"shard,omitempty"`
 	Tensors []tensorReport `json:"tensors,omitzero"`
+}
+
+func (r loadReport) writeJSON(ctx context.Context, w io.Writer) error {
+	tensors := r.Tensors
+	r.Tensors = nil
+	s := startJSON(ctx, w, r)
+	if tensors != nil {
+		s.tensors(len(tensors), func(i int) tensorReport { return tensors[i] })
+	}
+	return s.end()
 }
 
 type loadedFile struct {

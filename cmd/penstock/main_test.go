@@ -32,7 +32,7 @@ func runScripts(t *testing.T, folder string, variables ...string) {
 			env.Values[scriptTest{}] = env.T()
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"lacks": lacks, "mkfile": mkfile, "mkmodel": mkmodel, "status": wantStatus},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"lacks": lacks, "mkfile": mkfile, "mkgguf": mkgguf, "mkmodel": mkmodel, "status": wantStatus},
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/target"
 )
 
@@ -40,13 +39,6 @@ func (m memory) checkRoom(need int64) error {
 		err = fmt.Errorf("not enough room in %s: %s is needed and %s is free", m, formatBytes(need), formatBytes(free))
 	}
 	return err
-}
-
-func (m memory) loadModel(ctx context.Context, path string, opts *safetensors.LoadOptions) (*safetensors.Model, error) {
-	if m.GPU != nil {
-		return safetensors.Load(ctx, m.GPU, path, opts)
-	}
-	return safetensors.Load(ctx, m.Host, path, opts)
 }
 
 // load fills into from the start of a file.

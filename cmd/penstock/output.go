@@ -20,9 +20,18 @@ func writeText(w io.Writer, text string) error {
 }
 
 func writeJSON[Report any](w io.Writer, report Report) error {
-	text, err := json.MarshalIndent(report, "", "  ")
+	text, err := encodeJSON(report, "")
 	if err != nil {
 		return err
+	}
+	return writeText(w, text+"\n")
+}
+
+// encodeJSON starts each line but the first with indent.
+func encodeJSON[Value any](v Value, indent string) (string, error) {
+	text, err := json.MarshalIndent(v, indent, "  ")
+	if err != nil {
+		return "", err
 	}
 	// The encoder lets through some characters that a terminal obeys. They can only be inside strings.
 	var b strings.Builder
@@ -35,7 +44,7 @@ func writeJSON[Report any](w io.Writer, report Report) error {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
-	return writeText(w, b.String()+"\n")
+	return b.String(), nil
 }
 
 // printable spells out whatever a terminal would obey instead of showing, such as an escape in a file name.

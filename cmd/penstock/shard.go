@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // A dimFlag is the value of --shard-dim.
@@ -42,8 +43,8 @@ type shard struct {
 	Launcher  string `json:"launcher"`
 }
 
-func (s *shard) slice(t safetensors.Info) (*safetensors.Slice, error) {
-	return safetensors.Shard(s.Dim, s.Rank, s.WorldSize)(t)
+func (s *shard) slice(t model.Info) (*weights.Slice, error) {
+	return weights.Shard(t.Shape, s.Dim, s.Rank, s.WorldSize)
 }
 
 // A launcher is the variables by which one tells a process its place.

@@ -10,9 +10,11 @@
 //
 //   - A path is a safetensors file, an index of shards, or a model folder. In a folder, model.safetensors
 //     comes before model.safetensors.index.json, as it does for the transformers library.
+//   - An index decides which shard gives a tensor. What it does not list is passed over.
 //   - Input is not trusted. Every header is checked against the format and the file's length before
 //     anything is allocated, and an index cannot name a shard outside its folder. What is wrong with a
-//     file is an error that matches [ErrFormat] and names the cause.
+//     file is an error that matches [ErrFormat] and names the cause. Parsing takes time and memory in
+//     proportion to the headers, and ends with the context.
 //   - A load that fails frees what it allocated, and returns only when nothing touches the buffers.
 //   - The ranks of one machine that load slices share their disk reads. A whole load leaves the page cache alone.
 //   - A save is atomic and durable. After a kill, a power cut or a full disk at any point, the path holds

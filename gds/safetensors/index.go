@@ -75,29 +75,3 @@ func (w weightMap) shards() []string {
 	}
 	return slices.Sorted(maps.Keys(distinct))
 }
-
-// verify checks that the shards, in the order of w.shards, hold exactly what the index says.
-func (w weightMap) verify(shards []*shard) error {
-	const disagree = "the index disagrees with its shards, as when they come from different saves: "
-	found := 0
-	for i, base := range w.shards() {
-		for _, e := range shards[i].entries {
-			switch listed, ok := w[e.Name]; {
-			case !ok:
-				return malformed(disagree+"%q has tensor %q, which the index does not list", base, clip(e.Name))
-			case listed != base:
-				return malformed(disagree+"%q has tensor %q, which the index puts in %q", base, clip(e.Name), listed)
-			}
-			found++
-		}
-	}
-	if found == len(w) {
-		return nil
-	}
-	left := maps.Clone(w)
-	for _, e := range source(shards).entries() {
-		delete(left, e.Name)
-	}
-	missing := slices.Min(slices.Collect(maps.Keys(left)))
-	return malformed(disagree+"it puts tensor %q in %q, which does not have it", clip(missing), w[missing])
-}

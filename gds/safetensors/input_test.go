@@ -142,7 +142,6 @@ func TestBadIndexes(t *testing.T) {
 	outside := put(t, root, "outside.safetensors", encode(t, byteTensors(1, 1)))
 	dir := filepath.Join(root, "model")
 	put(t, dir, "s", encode(t, byteTensors(1, 1, 1)))
-	put(t, dir, "again", encode(t, byteTensors(1, 1, 1)))
 	check(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
 	for _, c := range []struct {
 		weights, cause string
@@ -153,9 +152,7 @@ func TestBadIndexes(t *testing.T) {
 		{`{"t0":"` + outside + `"}`, "within its folder", ErrFormat},
 		{`{"t0":""}`, "within its folder", ErrFormat},
 		{`{"t0":"s","t1":"s","t2":"z"}`, `shard "z", 2 of 2, is missing`, fs.ErrNotExist},
-		{`{"t0":"s"}`, "does not list", ErrFormat},
 		{`{"t0":"s","t1":"s","t2":"s"}`, "does not have it", ErrFormat},
-		{`{"t0":"s","t1":"again"}`, "disagrees", ErrFormat},
 		{`{"t0":"s","t0":"s"}`, "twice", ErrFormat},
 		{`null,"weight_map":{}`, "twice", ErrFormat},
 		{`null`, "no weight_map", ErrFormat},

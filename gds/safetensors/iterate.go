@@ -3,6 +3,7 @@ package safetensors
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"iter"
 
 	"github.com/penstock-go/penstock/internal/target"
@@ -34,13 +35,14 @@ func (t *OwnedTensor) Free() error {
 // An error comes with a nil tensor, and ends the loop. However the loop ends, the tensors that it was
 // given are the caller's to free, and all others have been freed.
 func Tensors[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) iter.Seq2[*OwnedTensor, error] {
-	return tensors(ctx, h, weights.FS{}, path, opts)
+	return TensorsFS(ctx, h, weights.OS, path, opts)
 }
 
-func tensors[H Handle](ctx context.Context, h H, in weights.FS, path string, opts *LoadOptions) iter.Seq2[*OwnedTensor, error] {
+// TensorsFS is [Tensors] for a model in fsys, as [LoadFS] takes it.
+func TensorsFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions) iter.Seq2[*OwnedTensor, error] {
 	return func(yield func(*OwnedTensor, error) bool) {
 		more := true
-		err := withSource(h, in, path, func(to target.Target, src source) error {
+		err := withSource(ctx, h, fsys, name, opts, func(to target.Target, src *source) error {
 			all := entries(src.entries())
 			return weights.Each(ctx, to, src.forLoader(), opts.forLoader(all), func(t weights.Tensor, lease *weights.Lease) bool {
 				more = yield(&OwnedTensor{all.tensor(t), lease}, nil)

@@ -1,8 +1,10 @@
 package safetensors
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/penstock-go/penstock/gds"
@@ -15,6 +17,8 @@ type Model struct {
 	Tensors  []Tensor // in the order of [Contents]
 	Metadata map[string]string
 	Route    gds.Route // for a load to the host, only IO and Fallbacks are set
+	// Conflicts are as in [Contents]. With any, the shards may well be from different saves.
+	Conflicts []Conflict
 
 	byName map[string]int
 	onGPU  target.Data // the one allocation behind the tensors that Load placed there
@@ -43,17 +47,22 @@ func (m *Model) Free() error {
 // The tensors that it places in one memory share one allocation, each at a multiple of 256 bytes. If that
 // would not fit, it fails before reading, with the sizes and an error that matches [syscall.ENOMEM].
 func Load[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) (*Model, error) {
-	return load(ctx, h, weights.FS{}, path, opts)
+	return LoadFS(ctx, h, weights.OS, path, opts)
 }
 
-func load[H Handle](ctx context.Context, h H, in weights.FS, path string, opts *LoadOptions) (m *Model, err error) {
-	err = withSource(h, in, path, func(to target.Target, src source) error {
+// LoadFS is [Load] for a file, an index or a folder in fsys, whose root is ".". Package remote has file systems for
+// HTTP and the Hugging Face Hub, and package remote/s3 for S3.
+//
+// Any file system works whose files are [io.ReaderAt]. An [*os.File] is read as Load reads it, and any other through
+// [aio.Handle.OpenSource]. A file that has the method Source() [aio.Source] is read through that, and closed with it.
+func LoadFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions) (m *Model, err error) {
+	err = withSource(ctx, h, fsys, name, opts, func(to target.Target, src *source) error {
 		all := entries(src.entries())
 		loaded, err := weights.Load(ctx, to, src.forLoader(), opts.forLoader(all))
 		if err != nil {
 			return err
 		}
-		m = &Model{Metadata: src.metadata(), Route: loaded.Route, byName: loaded.ByName, onGPU: loaded.GPU}
+		m = &Model{Metadata: src.metadata, Conflicts: src.conflicts, Route: loaded.Route, byName: loaded.ByName, onGPU: loaded.GPU}
 		m.Tensors = slices.Grow(m.Tensors, len(loaded.Tensors))
 		for _, t := range loaded.Tensors {
 			m.Tensors = append(m.Tensors, all.tensor(t))
@@ -63,22 +72,26 @@ func load[H Handle](ctx context.Context, h H, in weights.FS, path string, opts *
 	return m, err
 }
 
-// withSource runs load with the headers of path checked, and names the package and the path in its error.
-func withSource[H Handle](h H, in weights.FS, path string, load func(target.Target, source) error) error {
-	to, err := target.Of(h)
-	if err != nil {
-		return fmt.Errorf("safetensors: %w", err)
+// withSource runs load with the headers checked, and names the package and the model in its error.
+func withSource[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions, load func(target.Target, *source) error) error {
+	to, handleErr := target.Of(h)
+	in, err := weights.In(ctx, fsys)
+	if err := cmp.Or(handleErr, err); err != nil {
+		return fmt.Errorf("safetensors: load %s: %w", name, err)
 	}
-	if to.GPU != nil && in.Local() && looksLarge(path) {
-		defer weights.Prepare(to.GPU)()
-	}
-	src, err := openSource(in, path)
+	opts = cmp.Or(opts, &LoadOptions{})
+	q := weights.Query{Path: name, Format: weights.Safetensors, Variant: opts.Variant}
+	defer in.PrepareFor(to, q)()
+	src, err := openSource(ctx, in, q, opts.Filter != nil)
 	if err != nil {
 		return fmt.Errorf("safetensors: %w", err)
 	}
 	defer src.close()
-	if err := load(to, src); err != nil {
-		return fmt.Errorf("safetensors: load %s: %w", path, err)
+	if err = src.checkComplete(ctx, opts.Filter); err == nil {
+		err = load(to, src)
+	}
+	if err != nil {
+		return fmt.Errorf("safetensors: load %s: %w", name, err)
 	}
 	return nil
 }

@@ -8,6 +8,9 @@ import (
 // Filter, Parts, Slice and Into are asked about every tensor before anything is read.
 type LoadOptions struct {
 	// Filter chooses the tensors to load. Nil means all.
+	//
+	// A tensor that the index lists and the shards lack fails the load only if Filter wants it. Its type and
+	// shape are unknown, so Filter is asked about its name several times, with those of the other tensors.
 	Filter func(Info) bool
 	// Slice chooses the part of a tensor to load, or returns nil for all of it. See [Shard].
 	Slice func(Info) (*Slice, error)
@@ -26,6 +29,8 @@ type LoadOptions struct {
 	// ReadAheadBytes, for [Tensors], is the most bytes of tensors that the loop has not reached: 1 GiB by
 	// default. A larger tensor is read alone.
 	ReadAheadBytes int64
+	// Variant chooses a folder's other weights, such as "fp16" for model.fp16.safetensors or its shards.
+	Variant string
 }
 
 // A Part is one tensor to make of a stored one, such as a rank's gate or up projection of a fused tensor.

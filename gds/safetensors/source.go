@@ -1,130 +1,111 @@
 package safetensors
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // Contents is what the headers of a checkpoint say.
 type Contents struct {
-	Tensors  []Entry           // shard by shard, in the order of their bytes
-	Metadata map[string]string // of all the shards; where they differ, the first one's
+	Tensors   []Entry           // shard by shard, in the order of their bytes
+	Metadata  map[string]string // of all the shards; where they differ, the first one's
+	Conflicts []Conflict
+	// PassedOver are in a shard, but the index does not list them, or lists them in another. They are not loaded.
+	PassedOver []Entry
+}
+
+// A Conflict is a metadata key to which two shards give different values, as when they come from different saves.
+type Conflict struct {
+	Key   string
+	Files [2]string
 }
 
 // Inspect checks and lists a file, an index of shards or a model folder, without reading tensor data.
-func Inspect(path string) (*Contents, error) { return inspect(weights.FS{}, path) }
+func Inspect(path string) (*Contents, error) {
+	return InspectFS(context.Background(), weights.OS, path)
+}
 
-func inspect(in weights.FS, path string) (*Contents, error) {
-	src, err := openSource(in, path)
+// InspectFS is [Inspect] for a model in fsys, as [LoadFS] takes it. It fetches only headers, and ends early with ctx.
+func InspectFS(ctx context.Context, fsys fs.FS, name string) (*Contents, error) {
+	in, err := weights.In(ctx, fsys)
+	if err != nil {
+		return nil, fmt.Errorf("safetensors: inspect %s: %w", name, err)
+	}
+	src, err := openSource(ctx, in, weights.Query{Path: name, Format: weights.Safetensors}, false)
 	if err != nil {
 		return nil, fmt.Errorf("safetensors: %w", err)
 	}
 	defer src.close()
-	return &Contents{Tensors: src.entries(), Metadata: src.metadata()}, nil
+	return &Contents{Tensors: src.entries(), Metadata: src.metadata, Conflicts: src.conflicts, PassedOver: src.passedOver}, nil
 }
 
 // A shard is a file whose header has been checked.
 type shard struct {
 	header
+	name   string
 	object *weights.Object
 }
 
-type source []*shard
+// A source is a model whose headers have been checked.
+type source struct {
+	shards     []*shard
+	metadata   map[string]string
+	conflicts  []Conflict
+	passedOver []Entry
+	incomplete *index // set if the index lists tensors that are not there
+}
 
-func openSource(in weights.FS, path string) (src source, err error) {
+// openSource lets pass an incomplete model if it is lenient. The caller then owes checkComplete.
+func openSource(ctx context.Context, in weights.FS, q weights.Query, lenient bool) (*source, error) {
 	// A save can finish, and remove what it superseded, between two of our opens.
-	for range 4 {
-		if src, err = openOnce(in, path); !errors.Is(err, fs.ErrNotExist) {
-			break
+	const tries = 4
+	for try := 1; ; try++ {
+		src, err := openOnce(ctx, in, q, lenient, try == tries)
+		if try == tries || !errors.Is(err, fs.ErrNotExist) {
+			return src, err
 		}
 	}
-	return src, err
 }
 
-func openOnce(in weights.FS, path string) (source, error) {
-	name, err := resolve(in, path)
+func openOnce(ctx context.Context, in weights.FS, q weights.Query, lenient, lastTry bool) (*source, error) {
+	found, err := in.Find(q)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", q.Path, err)
 	}
-	if !isIndex(name) {
-		sh, err := openShard(in, name)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		return source{sh}, nil
+	src := &source{}
+	switch {
+	case len(found.Pieces) > 0:
+		err = fmt.Errorf("the folder has shards, such as %q, but no %s: %w", found.Pieces[0], indexName, fs.ErrNotExist)
+	case weights.IsIndex(found.Name):
+		err = src.openIndexed(in, found.Name, lenient && lastTry)
+	default:
+		err = src.openFile(in, found.Name)
 	}
-	src, err := openIndexed(in, name)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return src, nil
-}
-
-func isIndex(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".json") }
-
-// looksLarge reports whether path is likely to keep all of a handle's workers busy.
-func looksLarge(path string) bool {
-	name, err := resolve(weights.FS{}, path)
-	if err != nil {
-		return false
-	}
-	info, err := os.Stat(name)
-	return err == nil && (isIndex(name) || info.Size() >= 256<<20)
-}
-
-func loadIndex(in weights.FS, name string) (weightMap, error) {
-	index, err := in.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer index.Close()
-	return readIndex(index, index.Size())
-}
-
-func openIndexed(in weights.FS, name string) (source, error) {
-	listed, err := loadIndex(in, name)
-	if err != nil {
-		return nil, err
-	}
-	dir, _ := in.Split(name)
-	bases := listed.shards()
-	src, errs := make(source, len(bases)), make([]error, len(bases))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, base := range bases {
-		group.Go(func() error {
-			src[i], errs[i] = openShard(in, in.Join(dir, base))
-			if errs[i] == nil && i >= weights.HeldObjects {
-				src[i].object.Close()
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs, whose order does not depend on timing
-	for i := 0; i < len(errs) && err == nil; i++ {
-		if errors.Is(errs[i], fs.ErrNotExist) {
-			err = fmt.Errorf("shard %q, %d of %d, is missing: %w", clip(bases[i]), i+1, len(bases), errs[i])
-		} else if errs[i] != nil {
-			err = fmt.Errorf("shard %q: %w", clip(bases[i]), errs[i])
-		}
+	if err == nil && !lenient {
+		err = src.checkComplete(ctx, nil)
 	}
 	if err == nil {
-		err = listed.verify(src)
+		err = src.mergeMetadata(ctx)
 	}
 	if err != nil {
 		src.close()
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", found.Name, err)
 	}
 	return src, nil
+}
+
+func (src *source) openFile(in weights.FS, name string) error {
+	sh, err := openShard(in, name)
+	if err == nil {
+		src.shards = []*shard{sh}
+	}
+	return err
 }
 
 func openShard(in weights.FS, name string) (*shard, error) {
@@ -140,28 +121,50 @@ func openShard(in weights.FS, name string) (*shard, error) {
 	for i := range h.entries {
 		h.entries[i].File = name
 	}
-	return &shard{h, object}, nil
+	return &shard{h, name, object}, nil
 }
 
-func (src source) count() (n int) {
-	for _, sh := range src {
+// describesItsFile reports whether a metadata key is meant to differ between shards.
+func describesItsFile(key string) bool {
+	return key == "DCP_SHARDING_INFO" || strings.HasPrefix(key, "penstock.")
+}
+
+// mergeMetadata adds to the first shard's own map.
+func (src *source) mergeMetadata(ctx context.Context) error {
+	each := make([]weights.MetadataOf[string], len(src.shards))
+	for i, sh := range src.shards {
+		each[i] = weights.MetadataOf[string]{File: sh.name, Values: sh.metadata}
+	}
+	merged, conflicts, err := weights.MergeMetadata(ctx, each, describesItsFile)
+	src.metadata = merged
+	for _, c := range conflicts {
+		src.conflicts = append(src.conflicts, Conflict(c))
+	}
+	return err
+}
+
+func (src *source) count() (n int) {
+	for _, sh := range src.shards {
 		n += len(sh.entries)
 	}
 	return n
 }
 
-func (src source) entries() (all []Entry) {
+func (src *source) entries() (all []Entry) {
+	if len(src.shards) == 1 && src.count() > 0 {
+		return src.shards[0].entries
+	}
 	all = slices.Grow(all, src.count())
-	for _, sh := range src {
+	for _, sh := range src.shards {
 		all = append(all, sh.entries...)
 	}
 	return all
 }
 
 // forLoader returns src without its format. The entries are in the order of src.entries.
-func (src source) forLoader() *weights.Source {
+func (src *source) forLoader() *weights.Source {
 	all := &weights.Source{Entries: make([]weights.Entry, 0, src.count())}
-	for i, sh := range src {
+	for i, sh := range src.shards {
 		all.Objects = append(all.Objects, sh.object)
 		for _, e := range sh.entries {
 			all.Entries = append(all.Entries, weights.Entry{Name: e.Name, Block: e.DType.block(), Shape: e.Shape, Object: i, Off: e.Offset, Size: e.size})
@@ -170,18 +173,8 @@ func (src source) forLoader() *weights.Source {
 	return all
 }
 
-func (src source) metadata() map[string]string {
-	all := map[string]string{}
-	for i := len(src) - 1; i >= 0; i-- {
-		maps.Copy(all, src[i].metadata)
-	}
-	return all
-}
-
-func (src source) close() {
-	for _, sh := range src {
-		if sh != nil {
-			sh.object.Close()
-		}
+func (src *source) close() {
+	for _, sh := range src.shards {
+		sh.object.Close()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // An FS is where a format finds its files: the local file system, which is the zero FS, or an [fs.FS].
@@ -19,6 +20,11 @@ type FS struct {
 	ctx  context.Context
 	fsys fs.FS
 }
+
+// OS stands for local paths where an [fs.FS] is asked for. Only [In] can use it.
+var OS fs.FS = osFS{}
+
+type osFS struct{ fs.FS }
 
 // contextFS is a file system whose calls can be cancelled, as those of package remote can.
 type contextFS interface {
@@ -32,11 +38,21 @@ func In(ctx context.Context, fsys fs.FS) (FS, error) {
 		return FS{}, nilctx.Err
 	case fsys == nil:
 		return FS{}, fmt.Errorf("the file system is nil: %w", fs.ErrInvalid)
+	case fsys == OS:
+		return FS{ctx: ctx}, nil
 	}
 	if c, ok := fsys.(contextFS); ok {
 		fsys = c.WithContext(ctx)
 	}
 	return FS{ctx, fsys}, nil
+}
+
+// ended returns why the load has ended, or nil. The zero FS has no end.
+func (f FS) ended() error {
+	if f.ctx == nil || f.ctx.Err() == nil {
+		return nil
+	}
+	return track.Cancelled(f.ctx)
 }
 
 // Local reports whether names are the operating system's.

@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/penstock-go/penstock/internal/core/hostio"
-	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/internal/target"
 )
 
@@ -44,11 +43,11 @@ func (f FS) Open(name string) (*Object, error) {
 }
 
 func (f FS) open(name string) (fs.File, error) {
+	if err := f.ended(); err != nil {
+		return nil, err
+	}
 	if f.Local() {
 		return openLocal(name)
-	}
-	if f.ctx.Err() != nil {
-		return nil, track.Cancelled(f.ctx)
 	}
 	if !fs.ValidPath(tidy(name)) {
 		return nil, fmt.Errorf("a name in an fs.FS is relative to its root, and has no \"..\": %w", fs.ErrInvalid)
@@ -85,8 +84,11 @@ func (o *Object) take(file fs.File) error {
 	return err
 }
 
-// ReadAt reads an object that is open.
+// ReadAt reads an object that is open. It fails once the load has ended, which is what cancels a parser.
 func (o *Object) ReadAt(p []byte, off int64) (int, error) {
+	if err := o.in.ended(); err != nil {
+		return 0, err
+	}
 	if o.source != nil {
 		return o.source.readAt(p, off)
 	}

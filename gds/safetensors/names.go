@@ -1,0 +1,13 @@
+package safetensors
+
+import "github.com/penstock-go/penstock/internal/weights"
+
+const (
+	fileSuffix  = ".safetensors"
+	indexSuffix = fileSuffix + ".index.json"
+	singleName  = "model" + fileSuffix
+	indexName   = "model" + indexSuffix
+)
+
+// join returns the name of a local file in dir.
+func join(dir, name string) string { return weights.FS{}.Join(dir, name) }
