@@ -37,6 +37,7 @@ var allGroups = []group{
 	{"dense-uncached", true, planUncachedModel("dense")},
 	{"moe-uncached", true, planUncachedModel("moe")},
 	{"small-tensors", false, planSmallTensors},
+	{"gguf", false, planGGUF},
 	{"save", true, planSave},
 	{"host-read", true, planHostRead},
 	{"host-write", true, planHostWrite},

@@ -45,6 +45,10 @@ type placed struct {
 // layOut does as transformers does: it fills shards in the order of the state dict, and sorts each by name.
 func (m *model) layOut() {
 	m.tensors = map[string]placed{}
+	if m.Name == quantizedGGUF || m.Name == quantizedSafetensors {
+		m.layOutQuantized()
+		return
+	}
 	var shard []safetensors.Info
 	var filled int64
 	architectures[m.Name](func(name string, shape ...int64) {
@@ -68,11 +72,15 @@ func (m *model) addShard(tensors []safetensors.Info) {
 	var end int64
 	for _, t := range tensors {
 		shape := strings.ReplaceAll(fmt.Sprint(t.Shape), " ", ",")
-		text = fmt.Appendf(text, `,%q:{"dtype":"BF16","shape":%s,"data_offsets":[%d,%d]}`, t.Name, shape, end, end+t.Size())
+		text = fmt.Appendf(text, `,%q:{"dtype":%q,"shape":%s,"data_offsets":[%d,%d]}`, t.Name, t.DType, shape, end, end+t.Size())
 		end += t.Size()
 	}
 	text = append(text, "}"+strings.Repeat(" ", -(len(text)+1)&7)...)
-	header := append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
+	m.addFile(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...), tensors)
+}
+
+// addFile has the tensors follow the header without gaps.
+func (m *model) addFile(header []byte, tensors []safetensors.Info) {
 	off := int64(len(header))
 	for _, t := range tensors {
 		m.tensors[t.Name] = placed{t, len(m.headers), off}
@@ -82,6 +90,9 @@ func (m *model) addShard(tensors []safetensors.Info) {
 }
 
 func (m *model) shardName(i int) string {
+	if m.Name == quantizedGGUF {
+		return "model.gguf"
+	}
 	return fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(m.sizes))
 }
 

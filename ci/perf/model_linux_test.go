@@ -28,6 +28,12 @@ func TestModelsHaveTheirPublishedSizes(t *testing.T) {
 	if dense.bytes(whole) != 2*8_030_261_248 || len(dense.tensors) != 291 || len(dense.sizes) != 4 {
 		t.Errorf("dense is %s, in %d shards", dense, len(dense.sizes))
 	}
+	quantized, twin := &model{Name: quantizedGGUF, Shrink: 1}, &model{Name: quantizedSafetensors, Shrink: 1}
+	quantized.layOut()
+	twin.layOut()
+	if n := quantized.bytes(whole); n != 8_030_261_248*144/256 || n != twin.bytes(whole) {
+		t.Errorf("the quantized models are %s and %s", quantized, twin)
+	}
 	if got := moe.String(); got != "8.72 GB in 2361 tensors" {
 		t.Errorf("moe is %s", got)
 	}
@@ -36,7 +42,7 @@ func TestModelsHaveTheirPublishedSizes(t *testing.T) {
 func TestModelRowsRun(t *testing.T) {
 	standIn(t, program.Python, `echo answer 1.0
 		while read -r _; do echo 'answer {"seconds":1,"disk_bytes":1000000000}'; read -r _; echo answer true; done`)
-	requireMeasured(t, runTiny(t, "-groups", "dense-*,save", "-shrink", "64", "-tmpfs", t.TempDir()))
+	requireMeasured(t, runTiny(t, "-groups", "dense-*,gguf,save", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
 func TestVerifyingFindsEachFault(t *testing.T) {
