@@ -129,6 +129,8 @@ func BenchmarkStartOverManyFiles(b *testing.B) {
 			check(b, err)
 		}
 	}
-	median := func(count int) float64 { return slices.Sorted(slices.Values(took[count]))[len(took[count])/2].Seconds() }
+	median := func(count int) float64 {
+		return slices.Sorted(slices.Values(took[count]))[len(took[count])/2].Seconds()
+	}
 	b.ReportMetric(median(many)/median(few), "many/few")
 }
