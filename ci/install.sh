@@ -35,6 +35,7 @@ for version in 1.7 1.13 1.17; do
   conda "cufile-$version" "libcufile-dev=$version" cuda-cudart-dev cuda-driver-dev
 done
 conda nvcc cuda-nvcc=13.0
+conda llama 'llama.cpp=9222=cpu*'
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 go mod download

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/pflag"
 
@@ -27,6 +29,7 @@ func (env *environment) inspectModel(ctx context.Context, in model.Input) (*mode
 	if err != nil {
 		return nil, err
 	}
+	collectEarlyIfLarge()
 	for _, text := range contents.Notes {
 		env.remark("note", text)
 	}
@@ -34,6 +37,16 @@ func (env *environment) inspectModel(ctx context.Context, in model.Input) (*mode
 		env.remark("warning", text)
 	}
 	return contents, nil
+}
+
+// collectEarlyIfLarge is for after a header near the limits. The collector would let garbage double its memory.
+func collectEarlyIfLarge() {
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	if memory.HeapAlloc > 256<<20 {
+		debug.SetGCPercent(20)
+		runtime.GC()
+	}
 }
 
 func (env *environment) remark(kind, text string) {

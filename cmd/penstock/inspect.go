@@ -105,14 +105,15 @@ func writeContents(ctx context.Context, w io.Writer, c *model.Contents) error {
 		if c.MetadataTypes[keys[i]] == "string" {
 			value = shorten(value)
 		}
-		fmt.Fprintf(out, "  %s: %s\n", printable(keys[i]), printable(value))
+		writePrintable(out, "  ", keys[i], ":")
+		writePrintable(out, " ", value, "\n")
 	}
 	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Entries), "tensor", ""), formatBytes(c.Bytes()))
 	return cmp.Or(ctx.Err(), out.Flush())
 }
 
 // writeTensorTable puts the name last and bounds the columns, so that one long cell does not widen every line.
-func writeTensorTable(ctx context.Context, w io.Writer, tensors []model.Entry) {
+func writeTensorTable(ctx context.Context, w *bufio.Writer, tensors []model.Entry) {
 	const maxWidth = 40
 	cells := func(t model.Entry) [3]string { return [...]string{t.Type, fmt.Sprint(t.Shape), formatBytes(t.Bytes)} }
 	var widths [3]int
@@ -127,7 +128,7 @@ func writeTensorTable(ctx context.Context, w io.Writer, tensors []model.Entry) {
 		for column, cell := range cells(tensors[i]) {
 			fmt.Fprintf(w, "  %-*s", widths[column], cell)
 		}
-		fmt.Fprintf(w, "  %s\n", printable(tensors[i].Name))
+		writePrintable(w, "  ", tensors[i].Name, "\n")
 	}
 }
 

@@ -42,13 +42,14 @@ func (s *jsonStream) write(text string) {
 
 const elementIndent = "    "
 
-func (s *jsonStream) member(name, open, shut string, count int, element func(i int) string) {
+func (s *jsonStream) member(name, open, shut string, count int, element func(i int)) {
 	s.write(",\n  \"" + name + "\": " + open)
 	for i := 0; i < count && s.err == nil; i++ {
 		if i > 0 {
 			s.write(",")
 		}
-		s.write("\n" + elementIndent + element(i))
+		s.write("\n" + elementIndent)
+		element(i)
 	}
 	if count > 0 {
 		s.write("\n  ")
@@ -57,12 +58,34 @@ func (s *jsonStream) member(name, open, shut string, count int, element func(i i
 }
 
 func (s *jsonStream) tensors(count int, tensor func(i int) tensorReport) {
-	s.member("tensors", "[", "]", count, func(i int) string { return encodeIn(s, tensor(i), elementIndent) })
+	s.member("tensors", "[", "]", count, func(i int) {
+		t := tensor(i)
+		name := t.Name
+		t.Name = ""
+		before, after, _ := strings.Cut(encodeIn(s, t, elementIndent), `""`) // the name is the first member
+		s.write(before)
+		s.quote(name)
+		s.write(after)
+	})
 }
 
 func (s *jsonStream) texts(name string, all map[string]string) {
 	keys := sortedKeys(s.ctx, all)
-	s.member(name, "{", "}", len(keys), func(i int) string { return encodeIn(s, keys[i], "") + ": " + encodeIn(s, all[keys[i]], "") })
+	s.member(name, "{", "}", len(keys), func(i int) {
+		s.quote(keys[i])
+		s.write(": ")
+		s.quote(all[keys[i]])
+	})
+}
+
+func (s *jsonStream) quote(text string) {
+	s.write(`"`)
+	for piece := range piecesOf(text) {
+		if quoted := encodeIn(s, piece, ""); s.err == nil {
+			s.write(quoted[1 : len(quoted)-1])
+		}
+	}
+	s.write(`"`)
 }
 
 func (s *jsonStream) end() error {

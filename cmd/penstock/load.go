@@ -93,7 +93,7 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 	if o.json {
 		return report.writeJSON(ctx, env.stdout)
 	}
-	return writeText(env.stdout, report.text(mem))
+	return report.writeText(env.stdout, mem)
 }
 
 // eachFile stops at the first error, and returns when all the work that it started has ended.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"math/bits"
@@ -95,23 +96,21 @@ func (m *loadedModel) hash(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (m *loadedModel) text() string {
-	var b strings.Builder
+func (m *loadedModel) writeText(b *bufio.Writer) {
 	if s := m.shard; s != nil {
-		fmt.Fprintf(&b, "  shard   rank %d of %d (%s), along dimension %d\n", s.Rank, s.WorldSize, s.Launcher, s.Dim)
+		fmt.Fprintf(b, "  shard   rank %d of %d (%s), along dimension %d\n", s.Rank, s.WorldSize, s.Launcher, s.Dim)
 		if m.uneven > 0 {
-			fmt.Fprintf(&b, "  uneven  %d of %d tensors: the first ranks get one index more\n", m.uneven, len(m.tensors))
+			fmt.Fprintf(b, "  uneven  %d of %d tensors: the first ranks get one index more\n", m.uneven, len(m.tensors))
 		}
 		if m.whole > 0 {
-			fmt.Fprintf(&b, "  whole   %d of %d tensors: no such dimension, so every rank gets all\n", m.whole, len(m.tensors))
+			fmt.Fprintf(b, "  whole   %d of %d tensors: no such dimension, so every rank gets all\n", m.whole, len(m.tensors))
 		}
 	}
 	for _, t := range m.tensors {
 		if t.SHA256 != "" {
-			fmt.Fprintf(&b, "  sha256  %s  %s  %s %v\n", t.SHA256, printable(t.Name), t.DType, t.Shape)
+			writePrintable(b, "  sha256  "+t.SHA256+"  ", t.Name, fmt.Sprintf("  %s %v\n", t.DType, t.Shape))
 		}
 	}
-	return b.String()
 }
 
 // tensorsOf is nil only if no input is a model.

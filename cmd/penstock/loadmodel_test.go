@@ -63,7 +63,7 @@ func mkgguf(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func TestStreamedJSONIsAsIfEncodedAtOnce(t *testing.T) {
-	for _, tensors := range [][]tensorReport{nil, {}, {{Name: "\u009b<", Shape: []int64{1, 2}}, {Shape: []int64{}}}} {
+	for _, tensors := range [][]tensorReport{nil, {}, {{Name: strings.Repeat("\u009b<", 30_000), Shape: []int64{1, 2}}, {Shape: []int64{}}}} {
 		var streamed, atOnce bytes.Buffer
 		report := loadReport{Schema: 1, Tensors: tensors}
 		testkit.Check(t, errors.Join(report.writeJSON(t.Context(), &streamed), writeJSON(&atOnce, report)))

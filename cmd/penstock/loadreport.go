@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -78,17 +79,17 @@ func (r loadReport) subject() string {
 	return strings.Join(parts, " and ")
 }
 
-func (r loadReport) text(mem memory) string {
-	var b strings.Builder
+func (r loadReport) writeText(w io.Writer, mem memory) error {
+	b := bufio.NewWriter(w)
 	for _, f := range r.Files {
-		fmt.Fprintf(&b, "%s: %s\n  route   %s\n", printable(f.Path), f.speed, printable(f.Route.String()))
+		fmt.Fprintf(b, "%s: %s\n  route   %s\n", printable(f.Path), f.speed, printable(f.Route.String()))
 		if f.SHA256 != "" {
-			fmt.Fprintf(&b, "  sha256  %s\n", f.SHA256)
+			fmt.Fprintf(b, "  sha256  %s\n", f.SHA256)
 		}
 		if f.model != nil {
-			b.WriteString(f.model.text())
+			f.model.writeText(b)
 		}
 	}
-	fmt.Fprintf(&b, "Loaded %s into %s: %s\n", r.subject(), mem, r.speed)
-	return b.String()
+	fmt.Fprintf(b, "Loaded %s into %s: %s\n", r.subject(), mem, r.speed)
+	return b.Flush()
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"strconv"
 	"strings"
 	"unicode"
@@ -60,6 +62,32 @@ func printable(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// piecesOf cuts text between characters. Escaping makes it up to six times as long, and a header can be one string.
+func piecesOf(text string) iter.Seq[string] {
+	const pieceBytes = 64 << 10
+	return func(yield func(string) bool) {
+		start := 0
+		for i := range text {
+			if i-start >= pieceBytes {
+				if !yield(text[start:i]) {
+					return
+				}
+				start = i
+			}
+		}
+		yield(text[start:])
+	}
+}
+
+// writePrintable writes text between before and after. It leaves any error to Flush.
+func writePrintable(w *bufio.Writer, before, text, after string) {
+	_, _ = w.WriteString(before)
+	for piece := range piecesOf(text) {
+		_, _ = w.WriteString(printable(piece))
+	}
+	_, _ = w.WriteString(after)
 }
 
 // printableLines is printable for a message of several lines.

@@ -21,8 +21,8 @@ var faults = weights.Faults{Format: weights.GGUF, Err: ErrFormat}
 // Real headers have up to about 15 MB, a hundred keys and a few thousand tensors.
 const (
 	maxHeaderBytes = 256 << 20
-	maxKeys        = 1 << 20
-	maxTensors     = 1 << 20
+	maxKeys        = 100_000
+	maxTensors     = 500_000
 	maxNameBytes   = 1<<16 - 1
 	maxDimensions  = 8
 )

@@ -125,6 +125,18 @@ func TestVocabularyTakesFewReads(t *testing.T) {
 	}
 }
 
+func TestAnArrayIsShownShortWhateverItHolds(t *testing.T) {
+	value := any(slices.Repeat([]string{strings.Repeat("\x00", 2000)}, 8))
+	for range 2 {
+		value = slices.Repeat(gguffile.Array{value}, 8)
+	}
+	h, err := parse(withKey("k", value))
+	check(t, err)
+	if shown := h.metadata["k"].String(); len(shown) > 3000 || !strings.HasSuffix(shown, "... 8 in all]") {
+		t.Errorf("%d bytes: %.100s", len(shown), shown)
+	}
+}
+
 func BenchmarkVocabulary(b *testing.B) {
 	content := vocabulary(150_000).Bytes()
 	for b.Loop() {

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"reflect"
+	"strconv"
 	"strings"
+
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // Metadata is a model's keys and their values.
@@ -94,24 +97,34 @@ func (v Value) Type() string {
 	return kinds[v.kind].name
 }
 
-// shownElements is how much of an array String shows.
-const shownElements = 8
+// How much of an array String shows.
+const (
+	shownElements = 8
+	shownBytes    = 1000
+)
 
 // String is for people: it shows only the first elements of a long array, and says how many there are.
 func (v Value) String() string {
-	if v.kind != kindArray {
+	switch {
+	case v.kind == kindString:
+		return v.encoded[lengthBytes:]
+	case v.kind != kindArray:
 		return fmt.Sprint(v.Any())
 	}
 	element, count, _ := splitArray(v.encoded)
 	var shown []string
+	var length int
 	for _, e := range v.first(min(count, shownElements)) {
+		text := e.String()
 		if element == kindString {
-			shown = append(shown, fmt.Sprintf("%q", e))
-		} else {
-			shown = append(shown, e.String())
+			text = strconv.Quote(weights.Clip(text))
+		}
+		shown, length = append(shown, text), length+len(text)
+		if length > shownBytes {
+			break
 		}
 	}
-	if count > shownElements {
+	if len(shown) < count {
 		shown = append(shown, fmt.Sprintf("... %d in all", count))
 	}
 	return "[" + strings.Join(shown, ", ") + "]"

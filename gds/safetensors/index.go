@@ -15,6 +15,7 @@ import (
 const (
 	maxIndexBytes   = 500_000_000
 	maxIndexTensors = 10_000_000
+	maxIndexShards  = 2_000_000
 )
 
 // A weightMap gives the shard of each tensor, as a name within the index's folder.
@@ -53,19 +54,29 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
 	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	return listed, listed.cleanShards()
+}
+
+func (w weightMap) cleanShards() error {
 	checked := map[string]bool{}
-	for name, shard := range listed {
+	for name, shard := range w {
 		if checked[shard] {
 			continue
 		}
 		// A symbolic link may lead anywhere, as those of the Hugging Face cache do. A name may not.
 		if !filepath.IsLocal(shard) || slices.Contains(strings.Split(filepath.ToSlash(shard), "/"), "..") {
-			s.fail("the index puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
+			return malformed("the index puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
 		}
-		listed[name] = filepath.Clean(shard)
-		checked[listed[name]] = s.err == nil
+		w[name] = filepath.Clean(shard)
+		checked[w[name]] = true
+		if len(checked) > maxIndexShards {
+			return malformed("the index has more than the limit of %d shards", maxIndexShards)
+		}
 	}
-	return listed, s.err
+	return nil
 }
 
 func (w weightMap) shards() []string {
