@@ -251,6 +251,9 @@ func FuzzHeader(f *testing.F) {
 			}
 			return
 		}
+		if s, err := splitOf(h.metadata); err == nil && (s.index < 0 || s.index >= s.parts || s.parts > maxParts) {
+			t.Fatalf("the file is %s", s)
+		}
 		var end int64
 		for _, e := range h.entries {
 			if e.size != e.Size() || e.size > 0 && (e.Offset < end || e.Offset+e.size > size) {

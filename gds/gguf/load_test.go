@@ -297,7 +297,8 @@ func TestBadArguments(t *testing.T) {
 	testkit.Fails(t, err, fs.ErrInvalid, "context")
 	_, err = Load(t.Context(), hostHandle(t), name, &LoadOptions{Variant: "Q8_0"})
 	testkit.Fails(t, err, fs.ErrInvalid, "variant")
-	for _, err = range Tensors(t.Context(), hostHandle(t), name+"x", nil) {
+	for _, failure := range Tensors(t.Context(), hostHandle(t), name+"x", nil) {
+		err = failure
 	}
 	testkit.Fails(t, err, fs.ErrNotExist, name+"x")
 }

@@ -19,7 +19,7 @@ type Type uint32
 
 // The tensor types, by ggml's names. A name such as Q4_K_M is a mix of them, not a type.
 //
-//nolint:revive,staticcheck // without its underscore, Q4_0 would read as Q40
+//nolint:revive // without its underscore, Q4_0 would read as Q40
 const (
 	F32     Type = 0
 	F16     Type = 1
