@@ -36,6 +36,8 @@ for version in 1.7 1.13 1.17; do
 done
 conda nvcc cuda-nvcc=13.0
 conda llama 'llama.cpp=9222=cpu*'
+conda minio minio-server=2025.01.20.14.49.07
+conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 go mod download

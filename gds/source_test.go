@@ -141,7 +141,7 @@ func TestASourceIsAReadOnlyFile(t *testing.T) {
 	eachSource(t, func(t *testing.T, h *Handle, openSource func(*memorySource) *File) {
 		src := &memorySource{data: testkit.Random(2, mib)}
 		f, buf := openSource(src), upload(t, h, filler(mib))
-		if n, err := f.ReadAt(buf, 100); n != mib-100 || err != io.EOF {
+		if n, err := f.ReadAt(buf, 100); n != mib-100 || !errors.Is(err, io.EOF) {
 			t.Errorf("a read past the end gave %d, %v", n, err)
 		}
 		holds(t, buf, append(src.data[100:], filler(100)...))

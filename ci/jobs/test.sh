@@ -3,4 +3,4 @@
 set -euo pipefail
 
 # liburing is installed, so mage has to find it and add the tag. CUDA is not, and the GPU code has to run all the same.
-PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring,long,unsanitized go tool mage test
+PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring,long,unsanitized,minio,hub-client go tool mage test

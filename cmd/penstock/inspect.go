@@ -17,8 +17,8 @@ import (
 var inspectCommand = command{
 	name:    "inspect",
 	summary: "Check a safetensors or GGUF model, and list its tensors without loading them",
-	usage:   "PATH [--variant NAME] [--json]",
-	example: "penstock inspect models/llama\npenstock inspect llama-Q4_K_M.gguf --json",
+	usage:   "PATH|ADDRESS [--variant NAME] [--json]",
+	example: "penstock inspect models/llama\npenstock inspect llama-Q4_K_M.gguf --json\npenstock inspect hf://owner/model",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		var input inputFlags
 		input.declare(fs)
@@ -30,7 +30,7 @@ var inspectCommand = command{
 			if err := refuseArguments(args[1:]); err != nil {
 				return err
 			}
-			in, err := input.open(ctx, args[0])
+			in, err := input.open(ctx, env, args[0])
 			if err != nil {
 				return err
 			}

@@ -18,14 +18,14 @@ import (
 var loadCommand = command{
 	name:    "load",
 	summary: "Load models or plain files into GPU or host memory, and print bytes, speed and route",
-	usage:   "PATH... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --model] [--shard-dim N] [--variant NAME] [--sha256] [--json]",
-	example: "penstock load models/llama --device 0 --sha256\npenstock load --model llama-Q4_K_M.gguf\nmpirun -n 8 penstock load models/llama --shard-dim 0",
+	usage:   "PATH|ADDRESS... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --model] [--shard-dim N] [--variant NAME] [--fill-cache] [--sha256] [--json]",
+	example: "penstock load models/llama --device 0 --sha256\npenstock load --model llama-Q4_K_M.gguf\npenstock load s3://bucket/models/llama\nmpirun -n 8 penstock load models/llama --shard-dim 0",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		var opts loadOptions
 		opts.memory.declare(fs)
 		fs.BoolVar(&opts.raw, "raw", false, "load safetensors files and indexes as plain bytes, like any other file")
 		fs.BoolVar(&opts.asModel, "model", false, "load every input as tensors, by its content: GGUF, or safetensors under any name")
-		opts.input.declare(fs)
+		opts.input.declareForReading(fs)
 		fs.Var(&opts.shardDim, "shard-dim", "load only this rank's part of each tensor along dimension `N`, under torchrun, "+
 			"Slurm or Open MPI. Where it does not divide, the first ranks get one more; a tensor without it is loaded whole. Implies --model")
 		fs.BoolVar(&opts.hash, "sha256", false, "print the SHA-256 of each tensor or plain file as it lies in memory")
@@ -128,10 +128,17 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 		f.speed = speedOf(f.Bytes, time.Since(start))
 		return err
 	}
-	if f.Route, err = mem.load(ctx, f.Path, f.buffer.Data, progress); err != nil {
+	file, err := f.input.OpenOn(ctx, mem.Target)
+	if err != nil {
+		return err
+	}
+	if f.Route, err = mem.readAndClose(ctx, file, f.buffer.Data, progress); err != nil {
 		return err
 	}
 	f.speed = speedOf(f.Bytes, time.Since(start))
+	if f.input.FS != nil { // which has pinned it
+		return nil
+	}
 	// Otherwise part of a download that is still going would pass for the whole.
 	size, err := loadableSize(f.Path)
 	if err == nil && size != f.Bytes {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 
@@ -15,22 +16,23 @@ import (
 func (o *loadOptions) examineFiles(ctx context.Context, env *environment, names []string) (files []*loadedFile, total int64, err error) {
 	var problems []error
 	for _, name := range names {
-		f := &loadedFile{Path: name}
-		problems, files = append(problems, o.examine(ctx, env, f)), append(files, f)
+		f := &loadedFile{Path: shown(name)}
+		problems, files = append(problems, o.examine(ctx, env, f, name)), append(files, f)
 		total += min(f.Bytes, math.MaxInt64-total) // sparse files can add up to any size
 	}
 	return files, total, errors.Join(problems...)
 }
 
-func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFile) error {
-	in, err := o.input.open(ctx, f.Path)
+func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFile, name string) error {
+	in, err := o.input.open(ctx, env, name)
 	if err != nil {
 		return err
 	}
-	if !o.raw && (o.asModel || o.input.variant != "" || namesModel(f.Path)) {
+	f.input = in
+	if !o.raw && (o.asModel || o.input.variant != "" || namesModel(in)) {
 		return o.examineModel(ctx, env, f, in)
 	}
-	if f.Bytes, err = loadableSize(f.Path); err != nil || o.raw {
+	if f.Bytes, err = inputSize(in); err != nil || o.raw {
 		return err
 	}
 	switch format := in.Resembles(ctx); {
@@ -52,6 +54,20 @@ func (o *loadOptions) examineModel(ctx context.Context, env *environment, f *loa
 	f.model = &loadedModel{source: contents.Model, shard: o.shard}
 	f.Bytes, err = f.model.measure(contents.Entries)
 	return err
+}
+
+func inputSize(in model.Input) (int64, error) {
+	if in.FS == nil {
+		return loadableSize(in.Name)
+	}
+	info, err := fs.Stat(in.FS, in.Name)
+	switch {
+	case err != nil:
+		return 0, in.Explain(err)
+	case info.IsDir():
+		return 0, fmt.Errorf("%s is not a file. Name the files in it", in.Address)
+	}
+	return info.Size(), nil
 }
 
 func loadableSize(name string) (size int64, err error) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io/fs"
 	"math/bits"
 	"os"
 	"runtime"
@@ -16,11 +17,15 @@ import (
 )
 
 // namesModel goes by the name alone, so that a damaged model is an error and not a plain file.
-func namesModel(name string) bool {
-	if lower := strings.ToLower(name); strings.HasSuffix(lower, ".safetensors") || strings.HasSuffix(lower, ".safetensors.index.json") {
+func namesModel(in model.Input) bool {
+	if lower := strings.ToLower(in.Name); strings.HasSuffix(lower, ".safetensors") || strings.HasSuffix(lower, ".safetensors.index.json") {
 		return true
 	}
-	info, err := os.Stat(name)
+	stat := os.Stat
+	if in.FS != nil {
+		stat = func(name string) (fs.FileInfo, error) { return fs.Stat(in.FS, name) }
+	}
+	info, err := stat(in.Name)
 	return err == nil && info.IsDir()
 }
 

@@ -128,7 +128,7 @@ func TestPublicFilesLoad(t *testing.T) {
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			var stdout, stderr bytes.Buffer
 			var got loadReport
-			status := run(t.Context(), &environment{&stdout, &stderr}, []string{"load", "--device", "host", "--json", "--sha256", name})
+			status := run(t.Context(), &environment{stdout: &stdout, stderr: &stderr}, []string{"load", "--device", "host", "--json", "--sha256", name})
 			if err := json.Unmarshal(stdout.Bytes(), &got); status != exitOK || err != nil {
 				t.Fatalf("status %d, %v: %s", status, err, &stderr)
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
+	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
 // A loadReport is what load prints. Its JSON fields are a promise to scripts.
@@ -40,6 +41,7 @@ type loadedFile struct {
 	Route  route  `json:"route"`
 	SHA256 string `json:"sha256,omitempty"`
 
+	input  model.Input
 	buffer target.Buffer // of a plain file
 	model  *loadedModel  // or nil for a plain file
 }

@@ -31,9 +31,10 @@ type command struct {
 // A runFunc does a command's work. Ctrl-C ends ctx.
 type runFunc func(ctx context.Context, env *environment, args []string) error
 
-// An environment is where a command writes.
+// An environment is where a command writes, and what it has open.
 type environment struct {
 	stdout, stderr io.Writer
+	remotes        []remoteFS
 }
 
 func commands() []command {
@@ -115,5 +116,5 @@ func (c command) run(ctx context.Context, env *environment, args []string) error
 	case err != nil:
 		return usageErrorf("%w", err)
 	}
-	return work(ctx, env, fs.Args())
+	return env.closeAddresses(ctx, work(ctx, env, fs.Args()))
 }

@@ -47,9 +47,13 @@ func (m memory) load(ctx context.Context, name string, into target.Data, progres
 	if err != nil {
 		return route{}, err
 	}
+	return m.readAndClose(ctx, f, into, progress)
+}
+
+func (m memory) readAndClose(ctx context.Context, f target.File, into target.Data, progress *meter) (route, error) {
 	request := m.StartRead(ctx, target.Read{File: f, Into: into, Rows: aio.Rows{Size: into.Len(), Count: 1}})
 	progress.watch(request)
-	_, err = request.Wait()
+	_, err := request.Wait()
 	return routeOf(m.GPU != nil, request.Route()), errors.Join(err, f.Close())
 }
 

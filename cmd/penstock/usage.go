@@ -17,7 +17,7 @@ func usageErrorf(format string, args ...any) error {
 
 func refuseArguments(args []string) error {
 	if len(args) > 0 {
-		return usageErrorf("unexpected argument %q", args[0])
+		return usageErrorf("unexpected argument %q", shown(args[0]))
 	}
 	return nil
 }

@@ -118,6 +118,15 @@ func (o *Object) Close() {
 	o.file, o.source = nil, nil
 }
 
+// OpenOn opens a file on a handle.
+func (f FS) OpenOn(to target.Target, name string) (target.File, error) {
+	o, err := f.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return o.handTo(to)
+}
+
 // handTo passes the object to a handle, and closes it.
 func (o *Object) handTo(to target.Target) (target.File, error) {
 	defer o.Close()

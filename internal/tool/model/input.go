@@ -7,7 +7,10 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
+	"strings"
 
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
@@ -16,9 +19,31 @@ type Input struct {
 	FS      fs.FS // nil for a local path
 	Name    string
 	Variant string
+	Address string // of FS and Name together, fit for a message
 }
 
 func (in Input) fsys() fs.FS { return cmp.Or(in.FS, weights.OS) }
+
+// Explain adds the address to an error that lacks it, as the names in an FS say little alone.
+func (in Input) Explain(err error) error {
+	if err == nil || strings.Contains(err.Error(), in.Address) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", in.Address, err)
+}
+
+// OpenOn opens the input as a plain file of a handle.
+func (in Input) OpenOn(ctx context.Context, to target.Target) (target.File, error) {
+	if in.FS == nil {
+		return to.OpenFile(in.Name, os.O_RDONLY, 0)
+	}
+	files, err := weights.In(ctx, in.FS)
+	if err != nil {
+		return nil, err
+	}
+	file, err := files.OpenOn(to, in.Name)
+	return file, in.Explain(err)
+}
 
 // A Model is an input whose format is known.
 type Model struct {

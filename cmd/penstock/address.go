@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/penstock-go/penstock/remote"
+	"github.com/penstock-go/penstock/remote/s3"
+)
+
+var schemePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+]+://`)
+
+// isAddress leaves a local name that looks like one, such as a file in a folder "s3:", to be that.
+func isAddress(name string) bool {
+	if !schemePattern.MatchString(name) {
+		return false
+	}
+	_, err := os.Lstat(name)
+	return err != nil
+}
+
+// shown returns an argument as messages and reports may have it: without a signature or a password.
+func shown(name string) string {
+	if isAddress(name) {
+		return remote.Redact(name)
+	}
+	return name
+}
+
+// A remoteFS is the file system behind an address.
+type remoteFS interface {
+	fs.FS
+	Close() error
+}
+
+// openAddress returns a file system that stays open until the command ends.
+func (env *environment) openAddress(ctx context.Context, address string, fillCache bool) (fsys remoteFS, name string, err error) {
+	logger := slog.New(warnings{env})
+	switch scheme, _, _ := strings.Cut(address, "://"); strings.ToLower(scheme) {
+	case "s3":
+		fsys, name, err = s3.Open(ctx, address, &s3.Options{Logger: logger})
+	case "http", "https", "hf":
+		fsys, name, err = remote.Open(ctx, address, &remote.Options{Logger: logger, FillCache: fillCache})
+	default:
+		err = usageErrorf("%s: an address begins with http://, https://, s3:// or hf://", shown(address))
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	env.remotes = append(env.remotes, fsys)
+	return fsys, name, nil
+}
+
+// closeAddresses takes the outcome of the command. After a success, it first completes the cache, if that was asked for.
+func (env *environment) closeAddresses(ctx context.Context, err error) error {
+	for _, fsys := range env.remotes {
+		if hub, ok := fsys.(*remote.FS); ok && err == nil {
+			err = hub.CompleteCache(ctx)
+		}
+		if closeErr := fsys.Close(); closeErr != nil {
+			err = errors.Join(err, closeErr)
+		}
+	}
+	env.remotes = nil
+	return err
+}
+
+// warnings is a [slog.Handler] that prints them as the command's own.
+type warnings struct{ env *environment }
+
+func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (w warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
+func (w warnings) WithGroup(string) slog.Handler                  { return w }
+
+func (w warnings) Handle(_ context.Context, r slog.Record) error {
+	text := r.Message
+	for a := range r.Attrs {
+		text += fmt.Sprintf("; %s %s", a.Key, a.Value)
+	}
+	w.env.remark("warning", text)
+	return nil
+}

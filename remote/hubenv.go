@@ -1,0 +1,94 @@
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// hubSettings are the options, with what they leave open taken from the variables that huggingface_hub reads.
+type hubSettings struct {
+	Options
+	offline         bool
+	metadataTimeout time.Duration // zero for the client's
+}
+
+func settingsFor(opts *Options) (s hubSettings, err error) {
+	s.Options = *opts
+	s.Endpoint = strings.TrimRight(cmp.Or(s.Endpoint, os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
+	s.CacheDir = cmp.Or(s.CacheDir, pathFrom("HF_HUB_CACHE"), pathFrom("HUGGINGFACE_HUB_CACHE"), inHome("hub"))
+	s.offline = isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE")))
+	if s.FillCache && s.CacheDir == "" {
+		return s, fmt.Errorf("there is no home folder to hold the cache. Set HF_HOME: %w", fs.ErrInvalid)
+	}
+	if s.Timeout == 0 {
+		var downloadErr error
+		s.Timeout, downloadErr = secondsFrom("HF_HUB_DOWNLOAD_TIMEOUT")
+		s.metadataTimeout, err = secondsFrom("HF_HUB_ETAG_TIMEOUT")
+		if err = errors.Join(downloadErr, err); err != nil {
+			return s, err
+		}
+	}
+	if s.Token == "" && !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		s.Token = implicitToken()
+	}
+	s.Token = strings.TrimSpace(s.Token)
+	if strings.ContainsFunc(s.Token, func(c rune) bool { return c <= ' ' || c >= unicode.MaxASCII }) {
+		return s, fmt.Errorf("the token has a space or a character that no token has. Check HF_TOKEN, or run `hf auth login`: %w", fs.ErrInvalid)
+	}
+	return s, nil
+}
+
+func implicitToken() string {
+	if token := cmp.Or(strings.TrimSpace(os.Getenv("HF_TOKEN")), strings.TrimSpace(os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+		return token
+	}
+	// In a shared HF_HOME the file is another user's. A refusal says that no token was sent.
+	stored, _ := os.ReadFile(cmp.Or(pathFrom("HF_TOKEN_PATH"), inHome("token")))
+	return string(stored)
+}
+
+// inHome returns a name in HF_HOME, or nothing if there is no such folder.
+func inHome(name string) string {
+	if home := pathFrom("HF_HOME"); home != "" {
+		return filepath.Join(home, name)
+	}
+	if caches := cmp.Or(pathFrom("XDG_CACHE_HOME"), expand("~/.cache")); caches != "" {
+		return filepath.Join(caches, "huggingface", name)
+	}
+	return ""
+}
+
+func pathFrom(variable string) string { return expand(os.ExpandEnv(os.Getenv(variable))) }
+
+func expand(path string) string {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return home + path[1:]
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
+}
+
+func secondsFrom(variable string) (time.Duration, error) {
+	text := os.Getenv(variable)
+	seconds, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %q, and not a number of seconds: %w", variable, text, fs.ErrInvalid)
+	}
+	return time.Duration(seconds) * time.Second, nil
+}

@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
+)
+
+// MaxEntries bounds a listing.
+const MaxEntries = 200_000
+
+// A Store finds names on a server. They are valid paths of package fs.
+type Store interface {
+	Find(ctx context.Context, name string) (*Node, error)
+	List(ctx context.Context, dir string) ([]Info, error)
+	Close() error
+}
+
+// A Node is a folder, or one version of a file.
+type Node struct {
+	Info
+	// A file has one of these.
+	Local string // a copy on this machine
+	Open  func() aio.StreamingSource
+}
+
+// NodeOf returns the node of an object.
+func NodeOf(name string, o *Object) *Node {
+	return &Node{Info: Info{Path: name, Bytes: o.Size(), Modified: o.ModTime()}, Open: func() aio.StreamingSource { return o }}
+}
+
+// Folder returns the node of a folder.
+func Folder(name string) *Node { return &Node{Info: Info{Path: name, Folder: true}} }
+
+// An Info is an [fs.FileInfo].
+type Info struct {
+	Path     string
+	Bytes    int64
+	Modified time.Time
+	Folder   bool
+}
+
+type fileInfo struct{ Info }
+
+func (i fileInfo) Name() string       { return path.Base(i.Path) }
+func (i fileInfo) Size() int64        { return i.Bytes }
+func (i fileInfo) ModTime() time.Time { return i.Modified }
+func (i fileInfo) IsDir() bool        { return i.Folder }
+func (i fileInfo) Sys() any           { return nil }
+
+func (i fileInfo) Mode() fs.FileMode {
+	if i.Folder {
+		return fs.ModeDir | 0o555
+	}
+	return 0o444
+}
+
+// An FS is a Store as an [fs.FS]. It keeps to the version of each file that it has found first.
+type FS struct {
+	ctx context.Context
+	*found
+}
+
+type found struct {
+	store       Store
+	lastFailure lastFailure // a loader asks about a name several times
+
+	mu    sync.Mutex
+	nodes map[string]*Node // nil once closed
+}
+
+// NewFS takes over the store.
+func NewFS(ctx context.Context, s Store) FS {
+	return FS{ctx, &found{store: s, nodes: map[string]*Node{".": Folder(".")}}}
+}
+
+// WithContext returns the same files, for calls that end with ctx.
+func (f FS) WithContext(ctx context.Context) fs.FS { return FS{ctx, f.found} }
+
+func (f FS) find(name string) (*Node, error) {
+	switch {
+	case f.ctx == nil:
+		return nil, nilctx.Err
+	case !fs.ValidPath(name):
+		return nil, fs.ErrInvalid
+	}
+	if node, err := f.keep(name, nil); node != nil || err != nil {
+		return node, err
+	}
+	if err := f.lastFailure.recent(name); err != nil {
+		return nil, err
+	}
+	node, err := f.store.Find(f.ctx, name)
+	if err != nil {
+		f.lastFailure.note(name, err)
+		return nil, err
+	}
+	return f.keep(name, node)
+}
+
+// keep returns the node that name has, which is node if it had none.
+func (f *found) keep(name string, node *Node) (*Node, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.nodes == nil {
+		return nil, errClosed
+	}
+	if f.nodes[name] == nil && node != nil {
+		f.nodes[name] = node
+	}
+	return f.nodes[name], nil
+}
+
+// Open implements [fs.FS].
+func (f FS) Open(name string) (fs.File, error) {
+	node, err := f.find(name)
+	switch {
+	case err != nil:
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	case node.Folder:
+		return &folder{fs: f, info: node.Info}, nil
+	case node.Local != "":
+		return openLocal(node.Local)
+	}
+	return &file{ctx: f.ctx, info: node.Info, source: node.Open()}, nil
+}
+
+// Stat implements [fs.StatFS].
+func (f FS) Stat(name string) (fs.FileInfo, error) {
+	node, err := f.find(name)
+	if err != nil {
+		return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
+	}
+	return fileInfo{node.Info}, nil
+}
+
+// ReadDir implements [fs.ReadDirFS].
+func (f FS) ReadDir(name string) ([]fs.DirEntry, error) {
+	listing, err := f.list(name)
+	if err != nil {
+		return nil, &fs.PathError{Op: "list", Path: name, Err: err}
+	}
+	entries := make([]fs.DirEntry, len(listing))
+	for i, info := range listing {
+		entries[i] = fs.FileInfoToDirEntry(fileInfo{info})
+	}
+	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return slices.CompactFunc(entries, func(a, b fs.DirEntry) bool { return a.Name() == b.Name() }), nil
+}
+
+func (f FS) list(name string) ([]Info, error) {
+	node, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if !node.Folder {
+		return nil, syscall.ENOTDIR
+	}
+	return f.store.List(f.ctx, name)
+}
+
+// Close closes the store.
+func (f FS) Close() error {
+	f.mu.Lock()
+	closed := f.nodes == nil
+	f.nodes = nil
+	f.mu.Unlock()
+	if closed {
+		return errClosed
+	}
+	return f.store.Close()
+}

@@ -1,0 +1,214 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/base/nilctx"
+)
+
+const (
+	// The request that pins an object gets this much of it, which is enough to tell its format.
+	headBytes = 4 << 10
+	// An object up to this size, such as an index, is kept in memory if its server has no ranges.
+	maxWholeBytes = 16 << 20
+)
+
+// A Getter sends one GET for an object, with these headers added. An answer that is no success is a [Refusal]'s error.
+type Getter func(ctx context.Context, header http.Header) (*http.Response, error)
+
+// An Object is one version of something on a server. It is an aio.StreamingSource.
+type Object struct {
+	client *Client
+	where  string // for messages
+	get    Getter
+
+	size           int64
+	etag, modified string // either may be empty
+	head           []byte
+	lastFailure    lastFailure
+}
+
+// Pin asks for an object's first bytes, and so learns its size and version. A HEAD would not do: a URL is signed for
+// one method, and proxies strip the length.
+func (c *Client) Pin(ctx context.Context, where string, get Getter) (*Object, error) {
+	o := &Object{client: c, where: where, get: get}
+	if err := c.Retry(ctx, where, 0, o.pin); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+func rangeHeader(off, n int64) http.Header {
+	return http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", off, off+n-1)}, "Accept-Encoding": {"identity"}}
+}
+
+func (o *Object) pin(ctx context.Context) error {
+	resp, err := o.get(ctx, rangeHeader(0, headBytes))
+	if r, ok := errors.AsType[*Refusal](err); ok && r.Status == http.StatusRequestedRangeNotSatisfiable {
+		if span := r.Header.Get("Content-Range"); span == "" || span == "bytes */0" {
+			return nil // an empty object has no first byte
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if err := checkEncoding(resp); err != nil {
+		return err
+	}
+	o.etag, o.modified = resp.Header.Get("ETag"), resp.Header.Get("Last-Modified")
+	if resp.StatusCode == http.StatusOK {
+		return o.keepWhole(resp)
+	}
+	n, size, err := checkRange(resp, 0, headBytes)
+	if err != nil {
+		return err
+	}
+	o.size, o.head = size, make([]byte, n)
+	_, err = io.ReadFull(&rangeBody{resp.Body, n}, o.head)
+	return err
+}
+
+func (o *Object) keepWhole(resp *http.Response) (err error) {
+	if resp.ContentLength > maxWholeBytes {
+		return errNoRanges
+	}
+	if o.head, err = io.ReadAll(io.LimitReader(resp.Body, maxWholeBytes+1)); err != nil {
+		return err
+	}
+	if o.size = int64(len(o.head)); o.size > maxWholeBytes {
+		return errNoRanges
+	}
+	return nil
+}
+
+func checkEncoding(resp *http.Response) error {
+	switch encoding := strings.ToLower(resp.Header.Get("Content-Encoding")); encoding {
+	case "", "identity", "aws-chunked": // some stores keep the last from the upload, though they have undone it
+		return nil
+	default:
+		return Explained(fmt.Sprintf("the server compresses the object (Content-Encoding: %s) though it was asked not to, and ranges of that "+
+			"are of no use. Turn compression off for it, or store it uncompressed", Scrub(encoding, nil)), errors.ErrUnsupported)
+	}
+}
+
+// checkRange returns the bytes that an answer to a request for up to n at off has, and the object's size.
+func checkRange(resp *http.Response, off, n int64) (got, size int64, err error) {
+	var first, last int64
+	text := resp.Header.Get("Content-Range")
+	_, err = fmt.Sscanf(text+"\n", "bytes %d-%d/%d\n", &first, &last, &size)
+	got = last - first + 1
+	switch {
+	case resp.StatusCode != http.StatusPartialContent:
+		return 0, 0, fmt.Errorf("the server answered a request for a range with the status %d", resp.StatusCode)
+	case err != nil || first != off || got <= 0 || got > n || last >= size:
+		return 0, 0, fmt.Errorf("the server was asked for bytes %d-%d, and answered with the range %q. It, or a proxy before it, is faulty", off, off+n-1, Scrub(text, nil))
+	case resp.ContentLength >= 0 && resp.ContentLength != got:
+		return 0, 0, fmt.Errorf("the server sent %d bytes as the range %q. It, or a proxy before it, is faulty", resp.ContentLength, text)
+	}
+	return got, size, nil
+}
+
+// request returns a checked answer with some of the n bytes at off, from the first on.
+func (o *Object) request(ctx context.Context, off, n int64) (*rangeBody, error) {
+	header := rangeHeader(off, n)
+	switch {
+	case strings.HasPrefix(o.etag, `"`): // a weak one never matches
+		header.Set("If-Match", o.etag)
+	case o.modified != "":
+		header.Set("If-Unmodified-Since", o.modified)
+	}
+	resp, err := o.get(ctx, header)
+	if r, ok := errors.AsType[*Refusal](err); ok {
+		switch r.Status {
+		case http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable:
+			return nil, changed("%v", r)
+		case http.StatusNotFound:
+			return nil, changed("it is gone: %v", r)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	got, err := o.check(resp, off, n)
+	if err != nil {
+		_ = resp.Body.Close()
+		return nil, err
+	}
+	return &rangeBody{resp.Body, got}, nil
+}
+
+// check trusts no server to have honoured the request's headers.
+func (o *Object) check(resp *http.Response, off, n int64) (got int64, err error) {
+	if err := checkEncoding(resp); err != nil {
+		return 0, err
+	}
+	name, pinned := "ETag", o.etag
+	if pinned == "" {
+		name, pinned = "Last-Modified", o.modified
+	}
+	if now := resp.Header.Get(name); now != pinned {
+		return 0, changed("its %s was '%s', and is now '%s'", name, Scrub(pinned, nil), Scrub(now, nil))
+	}
+	if resp.StatusCode == http.StatusOK {
+		if n != o.size || resp.ContentLength != n {
+			return 0, errNoRanges
+		}
+		return n, nil
+	}
+	got, size, err := checkRange(resp, off, n)
+	if err == nil && size != o.size {
+		return 0, changed("it had %d bytes, and now has %d", o.size, size)
+	}
+	return got, err
+}
+
+// Size returns the length in bytes.
+func (o *Object) Size() int64 { return o.size }
+
+// ModTime is zero if the server gives none.
+func (o *Object) ModTime() time.Time {
+	t, _ := http.ParseTime(o.modified)
+	return t
+}
+
+// Close does nothing, as the connections are the client's.
+func (*Object) Close() error { return nil }
+
+// ReadAt fills p.
+func (o *Object) ReadAt(ctx context.Context, p []byte, off int64) error {
+	body, err := o.ReadRange(ctx, off, int64(len(p)))
+	if err != nil {
+		return err
+	}
+	_, err = io.ReadFull(body, p)
+	return errors.Join(err, body.Close())
+}
+
+// ReadRange returns when the server has answered. The reader resumes an answer that breaks off or stalls.
+func (o *Object) ReadRange(ctx context.Context, off, n int64) (io.ReadCloser, error) {
+	switch {
+	case ctx == nil:
+		return nil, nilctx.Err
+	case off < 0 || n < 0 || n > o.size-off:
+		return nil, fmt.Errorf("%s: %d bytes at offset %d are not within its %d: %w", o.where, n, off, o.size, fs.ErrInvalid)
+	case n == 0:
+		return http.NoBody, nil
+	case off+n <= int64(len(o.head)):
+		return io.NopCloser(bytes.NewReader(o.head[off : off+n])), nil
+	}
+	r := &rangeReader{ctx: ctx, object: o, off: off, end: off + n}
+	r.tries = tries{client: o.client, where: o.where, timeout: o.client.cfg.Timeout}
+	if err := r.connect(nil); err != nil {
+		return nil, err
+	}
+	return r, nil
+}

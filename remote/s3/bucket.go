@@ -1,0 +1,135 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/middleware"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/penstock-go/penstock/remote/internal/store"
+)
+
+// A bucket is a store.Store. The SDK signs and parses, and the store's client sends, retries and checks.
+type bucket struct {
+	name   string
+	prefix string // a name that the address gave as a folder
+	client *store.Client
+	api    *sdk.Client
+
+	region      atomic.Pointer[string]
+	regionGiven bool
+}
+
+func (b *bucket) address(name string) string { return "s3://" + b.name + "/" + name }
+
+// call makes one request. If no region was given and the guess was wrong, it makes a second in the bucket's.
+func (b *bucket) call(request func(inRegion func(*sdk.Options)) error) error {
+	region := *b.region.Load()
+	inRegion := func(o *sdk.Options) { o.Region = region }
+	err := refusalOf(request(inRegion))
+	if right := regionOf(err); right != "" && right != region && !b.regionGiven {
+		region = right
+		b.region.Store(&right)
+		err = refusalOf(request(inRegion))
+	}
+	return explain(err, region)
+}
+
+func (b *bucket) getter(key string) store.Getter {
+	return func(ctx context.Context, header http.Header) (resp *http.Response, err error) {
+		in := &sdk.GetObjectInput{Bucket: &b.name, Key: &key, Range: new(header.Get("Range"))}
+		if etag := header.Get("If-Match"); etag != "" {
+			in.IfMatch = &etag
+		}
+		err = b.call(func(inRegion func(*sdk.Options)) error {
+			out, err := b.api.GetObject(ctx, in, inRegion)
+			if err == nil {
+				resp = middleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response).Response
+				resp.Body = out.Body
+			}
+			return err
+		})
+		return resp, err
+	}
+}
+
+func (b *bucket) Find(ctx context.Context, name string) (*store.Node, error) {
+	if name == b.prefix {
+		return store.Folder(name), nil
+	}
+	object, err := b.client.Pin(ctx, b.address(name), b.getter(name))
+	if err == nil {
+		return store.NodeOf(name, object), nil
+	}
+	// A policy that allows only what is under the prefix denies the prefix itself.
+	if r, ok := errors.AsType[*store.Refusal](err); ok && (r.Code == "NoSuchKey" || r.Code == "AccessDenied") {
+		page, listErr := b.listPage(ctx, &sdk.ListObjectsV2Input{Prefix: new(name + "/"), MaxKeys: new(int32(1))})
+		switch {
+		case listErr == nil && len(page.Contents) > 0:
+			return store.Folder(name), nil
+		case listErr != nil && !errors.Is(listErr, fs.ErrPermission):
+			err = listErr
+		}
+	}
+	return nil, fmt.Errorf("%s: %w", b.address(name), err)
+}
+
+func (b *bucket) listPage(ctx context.Context, in *sdk.ListObjectsV2Input) (page *sdk.ListObjectsV2Output, err error) {
+	in.Bucket = &b.name
+	err = b.client.Retry(ctx, b.address(*in.Prefix), 0, func(ctx context.Context) error {
+		return b.call(func(inRegion func(*sdk.Options)) (err error) {
+			page, err = b.api.ListObjectsV2(ctx, in, inRegion)
+			return err
+		})
+	})
+	return page, err
+}
+
+// maxPages bounds a listing whose pages are empty.
+const maxPages = 2000
+
+func (b *bucket) List(ctx context.Context, dir string) (listing []store.Info, err error) {
+	prefix := dir + "/"
+	if dir == "." {
+		prefix = ""
+	}
+	// Consoles make a folder as an empty object of its name. That is left out, with all else that is no file name.
+	add := func(info store.Info) {
+		if base, ok := strings.CutPrefix(info.Path, prefix); ok && fs.ValidPath(base) && base != "." && !strings.Contains(base, "/") {
+			listing = append(listing, info)
+		}
+	}
+	in := &sdk.ListObjectsV2Input{Prefix: &prefix, Delimiter: new("/")}
+	for pages := 0; pages < maxPages && len(listing) <= store.MaxEntries; pages++ {
+		page, err := b.listPage(ctx, in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", b.address(prefix), err)
+		}
+		for _, o := range page.Contents {
+			add(store.Info{Path: aws.ToString(o.Key), Bytes: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified).Truncate(time.Second)})
+		}
+		for _, p := range page.CommonPrefixes {
+			add(store.Info{Path: strings.TrimSuffix(aws.ToString(p.Prefix), "/"), Folder: true})
+		}
+		if !aws.ToBool(page.IsTruncated) && len(listing) <= store.MaxEntries {
+			return listing, nil
+		}
+		in.ContinuationToken = page.NextContinuationToken
+	}
+	return nil, fmt.Errorf("the listing of %s is beyond the limit of %d entries on %d pages. Name the file or the index",
+		b.address(prefix), store.MaxEntries, maxPages)
+}
+
+func (b *bucket) Close() error {
+	b.client.Close()
+	return nil
+}

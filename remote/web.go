@@ -1,0 +1,117 @@
+package remote
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/penstock-go/penstock/remote/internal/store"
+)
+
+// A webStore is a folder on a server that has only GET.
+type webStore struct {
+	origin
+	named string // the address's last element, or "."
+}
+
+func openWeb(ctx context.Context, address string, opts *Options) (*FS, string, error) {
+	u, err := parseURL(address)
+	if err != nil {
+		return nil, "", err
+	}
+	w := &webStore{origin: origin{url: u, header: headerFor(u, opts.Header)}, named: "."}
+	if _, last := path.Split(u.Path); last != "" {
+		w.named = last
+	}
+	if !fs.ValidPath(w.named) {
+		return nil, "", fmt.Errorf("the URL ends in %q, which is no name: %w", w.named, fs.ErrInvalid)
+	}
+	if w.client, err = opts.newClient("Check the URL's host and port, and HTTPS_PROXY if this machine needs a proxy"); err != nil {
+		return nil, "", err
+	}
+	return &FS{files: store.NewFS(ctx, w)}, w.named, nil
+}
+
+// parseURL does not quote what it refuses, which may be signed.
+func parseURL(address string) (*url.URL, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("it is not a URL of the form http[s]://host[:port]/path: %w", fs.ErrInvalid)
+	}
+	return u, nil
+}
+
+// headerFor returns a copy of given, with the user and password that it takes out of u.
+func headerFor(u *url.URL, given http.Header) http.Header {
+	header := http.Header{}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+		u.User = nil
+	}
+	for name, values := range given {
+		header[http.CanonicalHeaderKey(name)] = slices.Clone(values)
+	}
+	return header
+}
+
+func escapePath(name string) string {
+	parts := strings.Split(name, "/")
+	for i := range parts {
+		parts[i] = url.PathEscape(parts[i])
+	}
+	return strings.Join(parts, "/")
+}
+
+// urlOf leaves the address itself exactly as it was given, for the sake of a signature.
+func (w *webStore) urlOf(name string) *url.URL {
+	if name == w.named {
+		return w.url
+	}
+	return w.url.ResolveReference(&url.URL{Path: "./" + name, RawQuery: w.url.RawQuery})
+}
+
+func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
+	u := w.urlOf(name)
+	where := Redact(u.String())
+	l := newLink(&w.origin, u, func(ctx context.Context) (*url.URL, error) {
+		resp, err := w.get(ctx, u, http.Header{"Range": {"bytes=0-0"}})
+		if err != nil {
+			return nil, explainWeb(err)
+		}
+		return resp.Request.URL, resp.Body.Close()
+	})
+	object, err := w.client.Pin(ctx, where, l.get)
+	switch {
+	case err == nil && strings.HasSuffix(l.current.Load().url.Path, "/"): // as servers redirect for a folder
+		return store.Folder(name), nil
+	case err == nil:
+		return store.NodeOf(name, object), nil
+	case name == w.named && mayBeFolder(u) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
+		return store.Folder(name), nil
+	}
+	return nil, fmt.Errorf("%s: %w", where, err)
+}
+
+// mayBeFolder is for an address that gives nothing. A folder's need not, and its name may well have a dot.
+func mayBeFolder(u *url.URL) bool {
+	return u.RawQuery == "" && !slices.Contains([]string{".safetensors", ".json", ".gguf", ".bin"}, strings.ToLower(path.Ext(u.Path)))
+}
+
+func (w *webStore) List(_ context.Context, dir string) ([]store.Info, error) {
+	text := fmt.Sprintf("%s is not a file, nor a folder with a model of the usual name. HTTP has no listings, so give the URL of the file or the index",
+		Redact(w.urlOf(dir).String()))
+	return nil, store.Explained(text, errors.ErrUnsupported, fs.ErrNotExist)
+}
+
+func (w *webStore) Close() error {
+	w.client.Close()
+	return nil
+}
