@@ -52,7 +52,7 @@ linters:
             - github.com/penstock-go/penstock/probe$
         core:
           list-mode: lax
-          files: ["${base-path}/internal/core/**", "!$test"]
+          files: ["${base-path}/internal/core/**", "${base-path}/internal/record/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/csrc/
@@ -94,6 +94,7 @@ linters:
             - github.com/penstock-go/penstock/gds$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
         formats:
           list-mode: lax
@@ -104,17 +105,20 @@ linters:
             - github.com/penstock-go/penstock/gds$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/internal/weights$
         checkpoint-and-remote:
           list-mode: lax
-          files: ["${base-path}/gds/checkpoint/**", "${base-path}/remote/**", "!$test"]
+          files: ["${base-path}/gds/checkpoint/**", "${base-path}/internal/ranks/**", "${base-path}/remote/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/aio$
             - github.com/penstock-go/penstock/gds
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/ranks$
+            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/internal/weights$
             - github.com/penstock-go/penstock/remote$

@@ -101,7 +101,7 @@ func avoidCuFile(p *part, write bool) *route.Fallback {
 		return noteBuffered
 	case p.shared && h.cfg.IO.Cache == aio.CacheAuto:
 		return noteShared
-	case p.spacing.Strided():
+	case p.spacing.Strided() || p.landing().Strided():
 		return noteRows
 	case !write && h.cfg.IO.Cache == aio.CacheAuto:
 		// Staging reads only the missing pages of a part that is partly cached.

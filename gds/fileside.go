@@ -22,12 +22,17 @@ type fileSide struct {
 	// It does not do so always, as then a load would keep the program's other goroutines waiting.
 	keepPUntil time.Time
 	keepP      bool
+
+	cached bool // the last move read nothing from a disk
 }
 
 const (
 	slowMove  = 3 * time.Millisecond // several times what a cached block takes
 	slowYield = time.Millisecond
 	keepPFor  = 100 * time.Millisecond
+
+	// Cached bytes that are to be summed are read so many at a time. With their source, they fit in a core's own cache.
+	summedBytes = 256 << 10
 )
 
 // A run is one file operation: it starts at byte at of the staging buffer, within parts[first].
@@ -67,6 +72,9 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 		if !write {
 			block = p.file.host.ReadBlock((*hostio.Config)(s.cfg), p.off, int64(len(buf)))
 		}
+		if !write && s.cached && p.summed() && !p.shared && !p.file.host.Remote() {
+			block = min(block, summedBytes)
+		}
 		lone := first == 0 && last == len(parts)-1 && int64(len(buf)) <= block
 		if lone && s.cfg.Engine <= aio.EngineThreads && !p.file.host.InOrder() {
 			// A queue would only hand a lone operation to someone else.
@@ -80,7 +88,8 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 	}
 	s.lane.Drain()
 	s.parts, s.tally = nil, nil
-	if took := time.Since(began); took > slowMove && !write && t.Bytes[route.Direct] == direct {
+	s.cached = !write && t.Bytes[route.Direct] == direct
+	if took := time.Since(began); took > slowMove && s.cached {
 		s.keepPUntil = began.Add(took + keepPFor)
 	}
 }
@@ -127,6 +136,9 @@ func (s *fileSide) startRows(t *hostio.Transfer, r run, block int64) {
 // finish gives the failure of a run to each part that has bytes in what the run did not move.
 func (s *fileSide) finish(t *hostio.Transfer, r run) {
 	s.tally.Add(&t.Tally)
+	if req := s.parts[r.first].req; req != nil && req.Extras != nil {
+		s.sum(t.Buf[:t.N], r)
+	}
 	if t.Err == nil {
 		return
 	}
@@ -135,6 +147,16 @@ func (s *fileSide) finish(t *hostio.Transfer, r run) {
 		p := &s.parts[i]
 		if n := int64(max(from-p.at, 0)); n < p.n {
 			p.n, p.err = n, t.Err
+		}
+	}
+}
+
+// sum passes on what a run has moved, part by part.
+func (s *fileSide) sum(moved []byte, r run) {
+	for i := r.first; i < len(s.parts) && s.parts[i].at < r.at+len(moved); i++ {
+		p := &s.parts[i]
+		if from, to := max(p.at, r.at), min(p.at+int(p.Len), r.at+len(moved)); from < to {
+			p.req.Sum(p.Index, p.Pos+int64(from-p.at), moved[from-r.at:to-r.at])
 		}
 	}
 }

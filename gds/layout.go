@@ -40,15 +40,34 @@ func appendCopies(copies []cuda.Copy, parts []part, staging []byte) []cuda.Copy 
 			continue
 		}
 		next := cuda.Copy{Device: p.device(), Host: hostmem.Address(staging) + uintptr(p.at), Len: p.n}
+		if p.landing().Strided() {
+			copies = appendRows(copies, p, next.Host)
+			continue
+		}
 		// One copy cannot span two allocations, even if they touch.
 		if len(copies) > 0 && p.buf.view().SameAllocation(parts[i-1].buf.view()) {
 			last := &copies[len(copies)-1]
-			if last.Device+cuda.DevicePtr(last.Len) == next.Device && last.Host+uintptr(last.Len) == next.Host {
+			if last.Rows <= 1 && last.Device+cuda.DevicePtr(last.Len) == next.Device && last.Host+uintptr(last.Len) == next.Host {
 				last.Len += next.Len
 				continue
 			}
 		}
 		copies = append(copies, next)
+	}
+	return copies
+}
+
+// appendRows appends the copies of a part that lands with gaps: one for all its whole rows, and one for each end.
+func appendRows(copies []cuda.Copy, p *part, host uintptr) []cuda.Copy {
+	l := p.landing()
+	for pos, end := p.Pos, p.Pos+p.n; pos < end; {
+		next := cuda.Copy{Device: p.buf.view().Ptr() + cuda.DevicePtr(l.Place(pos)), Host: host + uintptr(pos-p.Pos)}
+		next.Len, next.Rows = min(l.RestOfRow(pos), end-pos), 1
+		if next.Len == l.Size && l.Stride <= cuda.MaxPitch {
+			next.Rows, next.Pitch = (end-pos)/l.Size, l.Stride
+		}
+		copies = append(copies, next)
+		pos += next.Len * next.Rows
 	}
 	return copies
 }

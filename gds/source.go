@@ -139,7 +139,7 @@ func (s *sourceStage) Send(pieces []fetch.Placed, t *route.Tally) {
 	s.settle(t)
 	s.crossing, s.filling = s.filling, lease{}
 	for _, p := range pieces {
-		s.parts = append(s.parts, part{Piece: p.Piece, buf: s.ranges[p.Index].Buf, at: s.crossing.start + int(p.At), n: p.Len})
+		s.parts = append(s.parts, part{Piece: p.Piece, req: s.req, buf: s.ranges[p.Index].Buf, at: s.crossing.start + int(p.At), n: p.Len})
 	}
 	s.copies = appendCopies(s.copies[:0], s.parts, s.h.sources.memory)
 	var err error

@@ -68,19 +68,41 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 // write does not overlap its two halves. The link is some twenty times as fast as a write, and the
 // other workers keep the disk busy meanwhile.
 func (s *stager) write(req *track.Request, parts []part, staging []byte, t *route.Tally) error {
+	if err := s.download(req, parts, staging); err != nil {
+		return err
+	}
+	s.files.move(true, parts, staging, t)
+	return nil
+}
+
+func (s *stager) download(req *track.Request, parts []part, staging []byte) error {
 	for i := range parts {
 		parts[i].n = parts[i].Len
 	}
 	s.copies = appendCopies(s.copies[:0], parts, staging)
 	c, err := s.h.toHost.join(req, s.copies)
-	if err == nil {
-		err = s.h.toHost.await(c)
-	}
 	if err != nil {
 		return err
 	}
-	s.files.move(true, parts, staging, t)
-	return nil
+	return s.h.toHost.await(c)
+}
+
+// lend returns both buffers, until the next move.
+func (s *stager) lend() ([]byte, error) {
+	s.drain()
+	return s.memory.get(s.h)
+}
+
+// sumOnGPU sums a part that cuFile has moved.
+func (s *stager) sumOnGPU(req *track.Request, p part) error {
+	staging, err := s.lend()
+	if err == nil {
+		err = s.download(req, []part{p}, staging)
+	}
+	if err == nil {
+		req.Sum(p.Index, p.Pos, staging[:p.Len])
+	}
+	return err
 }
 
 // record enters the outcome of staged parts, or err for all of them.

@@ -30,6 +30,7 @@ type worker struct {
 // A part is a piece of a request, with all that it takes to move it.
 type part struct {
 	track.Piece
+	req     *track.Request // for its extras; nil on a stream
 	file    *File
 	buf     *Buffer
 	off     int64         // in the file
@@ -43,10 +44,25 @@ type part struct {
 	err error
 }
 
-func (p *part) device() cuda.DevicePtr { return p.buf.view().Ptr() + cuda.DevicePtr(p.Pos) }
+func (p *part) landing() track.Landing {
+	if p.req == nil {
+		return track.Landing{}
+	}
+	return p.req.Landing(p.Index)
+}
+
+// summed reports whether anyone wants the checksums of its bytes.
+func (p *part) summed() bool {
+	return p.req != nil && p.req.Extras != nil && p.req.Extras[p.Index].Sums != nil
+}
+
+// device returns the address of its first byte.
+func (p *part) device() cuda.DevicePtr {
+	return p.buf.view().Ptr() + cuda.DevicePtr(p.landing().Place(p.Pos))
+}
 
 func (p *part) job(write bool) cufileio.Job {
-	job := p.file.registration.Job(p.verdict, write, p.off, p.buf.view(), p.Pos, p.Len)
+	job := p.file.registration.Job(p.verdict, write, p.off, p.buf.view(), p.landing().Place(p.Pos), p.Len)
 	job.Err = p.refusal()
 	return job
 }
@@ -54,7 +70,7 @@ func (p *part) job(write bool) cufileio.Job {
 // sub returns the n bytes that start skip bytes into p, which is not strided.
 func (p *part) sub(skip, n int64) part {
 	piece := track.Piece{Index: p.Index, Pos: p.Pos + skip, Len: n}
-	return part{Piece: piece, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared, style: p.style, verdict: p.verdict}
+	return part{Piece: piece, req: p.req, file: p.file, buf: p.buf, off: p.off + skip, shared: p.shared, style: p.style, verdict: p.verdict}
 }
 
 // work is the life of one worker.
@@ -135,9 +151,9 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 		hostio.ReserveFor(r.File.host, req, piece)
 		e := &req.Extents[piece.Index]
 		w.shared = w.shared || e.Shared
-		p := part{Piece: piece, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
+		p := part{Piece: piece, req: req, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
 		if r.Host != nil {
-			w.readToHost(req, p, r.Host[piece.Pos:])
+			w.readToHost(req, p, r.Host)
 		} else {
 			w.staged, w.direct = divide(p, req.Write, w.staged, w.direct, &w.tally)
 		}
@@ -153,10 +169,17 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 	clear(w.direct)
 }
 
-// readToHost reads p into the caller's memory, in place of staging.
-func (w *worker) readToHost(req *track.Request, p part, to []byte) {
-	parts := []part{p}
-	w.stager.files.move(false, parts, to, &w.tally)
+// readToHost reads p into the caller's memory, in place of staging unless it lands with gaps.
+func (w *worker) readToHost(req *track.Request, p part, buf []byte) {
+	parts, landing := []part{p}, p.landing()
+	if !landing.Strided() {
+		w.stager.files.move(false, parts, buf[p.Pos:], &w.tally)
+	} else if staging, err := w.stager.lend(); err != nil {
+		parts[0].err = err
+	} else {
+		w.stager.files.move(false, parts, staging, &w.tally)
+		landing.Scatter(buf, p.Pos, staging[:parts[0].n])
+	}
 	req.Record(p.Piece, parts[0].n, parts[0].err)
 }
 
@@ -169,6 +192,12 @@ func (w *worker) moveDirect(req *track.Request) {
 	w.h.cuFile.Move(w.jobs, &w.tally)
 	for i := range w.jobs {
 		p, job := &w.direct[i], &w.jobs[i]
+		if p.summed() && req.Extras[p.Index].SumAll {
+			if err := w.stager.sumOnGPU(req, p.sub(0, job.N)); err != nil {
+				req.Record(p.Piece, 0, err)
+				continue
+			}
+		}
 		if p.file.registration.retryStaged(w.h.cfg.Mode, job.Err, &w.tally) {
 			req.Record(p.Piece, job.N, nil)
 			w.staged = append(w.staged, p.sub(job.N, p.Len-job.N))

@@ -37,6 +37,8 @@ type Part struct {
 	Into Data
 	// OnHost keeps the part in host memory during a load to a GPU.
 	OnHost bool
+	// More cuts the part along further dimensions, as a mesh of ranks does.
+	More []Slice
 }
 
 // A Slice is the indices from Start up to End, which is not included, along one dimension of a tensor.

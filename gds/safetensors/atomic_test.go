@@ -89,7 +89,8 @@ func (s scene) survives() (seed uint64) {
 	for name, data := range s.foreign {
 		testkit.FileHolds(s, filepath.Join(s.dir, name), data)
 	}
-	if left := names(s, s.dir); len(left) != len(s.foreign)+1+2*int(s.limit) {
+	// One of the foreign files looks like weights, so a single file gets an index too.
+	if left := names(s, s.dir); len(left) != len(s.foreign)+2+int(s.limit) {
 		s.Fatalf("after the next save the folder has %q", left)
 	}
 	return seed

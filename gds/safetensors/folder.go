@@ -1,15 +1,20 @@
 package safetensors
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/bits"
 	"os"
 	"regexp"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/track"
@@ -17,117 +22,218 @@ import (
 )
 
 // Shards have names of their own for each save, so that no save writes over a file that an index lists.
-const shardFormat = "model-%05d-of-%05d.penstock-%x" + fileSuffix
+const shardFormat = "%s-%05d-of-%05d.penstock-%x" + fileSuffix
 
-var ourShard = regexp.MustCompile(`^model-\d{5,}-of-\d{5,}\.penstock-[0-9a-f]{16}\.safetensors$`)
+var shardEnd = regexp.MustCompile(`^-\d{5,}-of-\d{5,}\.penstock-[0-9a-f]{16}\.safetensors$`)
 
-// saveFolder makes the images the folder's checkpoint. Readers take model.safetensors if it is there
-// and the index otherwise, so one change of a name switches from the old checkpoint to the new.
-func (w *writer) saveFolder(ctx context.Context, dir string) (err error) {
-	disk := commit.FSOf(ctx)
-	if err := disk.MakeDir(dir); err != nil {
-		return err
-	}
-	unlock, exclusive, err := commit.LockDir(ctx, dir)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, unlock()) }()
-	f := folder{FS: disk, dir: dir, exclusive: exclusive}
-	f.known, _ = f.indexed()
-	f.sweep() // what killed saves left may be taking the room that this one needs
-	defer f.sweep()
+// modelNames are the names of one model's files in a folder.
+type modelNames struct{ stem, single, index string }
 
-	superseded := indexName
-	if len(w.images) == 1 {
-		err = w.write(ctx, 0, join(dir, singleName))
-	} else {
-		superseded, err = singleName, w.writeShards(ctx, &f)
+func newModelNames(name, variant string) (*modelNames, error) {
+	name = cmp.Or(name, "model")
+	both := name + variant
+	if name[0] == '.' || len(both) > 128 || !utf8.ValidString(both) || strings.ContainsAny(both, "/\\\x00") || strings.Contains(variant, ".") {
+		return nil, fmt.Errorf("the Name %q and the Variant %q do not make the name of a file", clip(name), clip(variant))
 	}
-	if err == nil {
-		err = f.Remove(join(dir, superseded))
+	if strings.HasSuffix(name, fileSuffix) {
+		return nil, fmt.Errorf("the Name %q is to be given without %s", name, fileSuffix)
 	}
-	if err == nil {
-		err = f.SyncDir(dir)
+	if variant != "" {
+		variant = "." + variant
 	}
-	return err
+	return &modelNames{name + variant, name + variant + fileSuffix, name + fileSuffix + ".index" + variant + ".json"}, nil
 }
 
-func (w *writer) writeShards(ctx context.Context, f *folder) error {
+func (n *modelNames) isOurShard(base string) bool {
+	end, ok := strings.CutPrefix(base, n.stem)
+	return ok && shardEnd.MatchString(end)
+}
+
+// nameImages gives each its name in the folder.
+func (n *modelNames) nameImages(images []image) {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // it cannot fail
+	for i := range images {
+		images[i].base = fmt.Sprintf(shardFormat, n.stem, i+1, len(images), id)
+	}
+	if len(images) == 1 {
+		images[0].base = n.single
+	}
+}
+
+// encodeIndex fails for an index that the reader would refuse.
+func encodeIndex(images []image) ([]byte, error) {
 	var index struct {
 		Metadata struct {
 			TotalSize int64 `json:"total_size"`
 		} `json:"metadata"`
-		WeightMap weightMap `json:"weight_map"`
+		WeightMap map[string]string `json:"weight_map"`
 	}
-	index.WeightMap = weightMap{}
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // it cannot fail
-	for i, img := range w.images {
-		base := fmt.Sprintf(shardFormat, i+1, len(w.images), id)
-		f.known = append(f.known, base)
-		if err := w.write(ctx, i, join(f.dir, base)); err != nil {
-			return err
+	index.WeightMap = map[string]string{}
+	for _, img := range images {
+		for _, s := range img.slots {
+			index.WeightMap[s.name] = img.base
 		}
-		for _, t := range img.tensors {
-			index.WeightMap[t.Name] = base
-		}
-		index.Metadata.TotalSize += img.size - int64(len(img.header))
-	}
-	// Where locks do not reach across machines, a save on another one may have swept them.
-	for _, base := range index.WeightMap.shards() {
-		if _, err := os.Stat(join(f.dir, base)); err != nil {
-			return err
-		}
+		index.Metadata.TotalSize += img.dataBytes
 	}
 	text, err := json.MarshalIndent(index, "", "  ")
 	if err != nil {
+		return nil, err
+	}
+	text = append(text, '\n')
+	if _, err := readIndex(bytes.NewReader(text), int64(len(text))); err != nil {
+		return nil, unloadable(err)
+	}
+	return text, nil
+}
+
+// saveFolder makes the images the folder's checkpoint. Readers take the single file or the index, whichever they
+// prefer of those that are there, so one change of a name switches from the old checkpoint to the new.
+func (w *writer) saveFolder(ctx context.Context, names *modelNames) (err error) {
+	unlock, exclusive, err := commit.LockDir(ctx, w.dir)
+	if err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		return track.Cancelled(ctx)
+	defer func() { err = errors.Join(err, unlock()) }()
+	f := folder{FS: commit.FSOf(ctx), modelNames: names, dir: w.dir, exclusive: exclusive}
+	f.known, _ = f.indexed()
+	f.sweep() // what killed saves left may be taking the room that this one needs
+	defer f.sweep()
+	w.like = f.mostPrivate()
+
+	names.nameImages(w.images)
+	if len(w.images) == 1 {
+		err = f.saveSingle(ctx, w)
+	} else {
+		err = f.saveShards(ctx, w)
 	}
-	return f.WriteFile(join(f.dir, indexName), append(text, '\n'))
+	if err != nil {
+		return err
+	}
+	return f.SyncDir(f.dir)
 }
 
 // A folder is one that a save is working in.
 type folder struct {
 	commit.FS
+	*modelNames
 	dir       string
 	exclusive bool     // no other save can be at work in it
 	known     []string // the shards of the previous index, and of this save
 }
 
+func (f *folder) saveSingle(ctx context.Context, w *writer) error {
+	if !f.hasStrangers() {
+		if err := w.write(ctx); err != nil {
+			return err
+		}
+		return f.Remove(join(f.dir, f.index))
+	}
+	text, err := encodeIndex(w.images)
+	if err != nil {
+		return err
+	}
+	// The index takes its room first, as a full disk must not stop the save after the switch.
+	index, err := f.BeginLike(join(f.dir, f.index), w.like)
+	if err != nil {
+		return err
+	}
+	if _, err = index.File.Write(text); err == nil {
+		err = w.write(ctx)
+	}
+	if err != nil {
+		return errors.Join(err, index.Abort())
+	}
+	return index.Commit()
+}
+
+func (f *folder) saveShards(ctx context.Context, w *writer) error {
+	images := w.images
+	text, err := encodeIndex(images)
+	if err != nil {
+		return err
+	}
+	for _, img := range images {
+		f.known = append(f.known, img.base)
+	}
+	if err := w.write(ctx); err != nil {
+		return err
+	}
+	// Where locks do not reach across machines, a save on another one may have swept them.
+	for _, img := range images {
+		if _, err := os.Stat(join(f.dir, img.base)); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return track.Cancelled(ctx)
+	}
+	if err := f.WriteFileLike(join(f.dir, f.index), w.like, text); err != nil {
+		return err
+	}
+	return f.Remove(join(f.dir, f.single))
+}
+
+// mostPrivate returns the file of the present checkpoint that gives the fewest rights, or "".
+func (f *folder) mostPrivate() (name string) {
+	fewest := bits.UintSize
+	for _, base := range append([]string{f.single}, f.known...) {
+		info, err := os.Stat(join(f.dir, base))
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if rights := bits.OnesCount32(uint32(info.Mode().Perm() & 0o077)); rights < fewest {
+			name, fewest = join(f.dir, base), rights
+		}
+	}
+	return name
+}
+
+// hasStrangers reports whether other weights will lie beside a single model.safetensors. vLLM would load them all
+// together, unless an index narrows them down.
+func (f *folder) hasStrangers() bool {
+	listing, _ := os.ReadDir(f.dir) // the save itself meets the error
+	return f.stem == "model" && slices.ContainsFunc(listing, func(entry fs.DirEntry) bool {
+		base := entry.Name()
+		return strings.HasSuffix(base, fileSuffix) && base[0] != '.' && base != f.single && !f.maySweep(entry)
+	})
+}
+
 // indexed returns the shards that the index lists, and false if there is one that cannot be read.
 func (f *folder) indexed() ([]string, bool) {
-	listed, err := loadIndex(weights.FS{}, join(f.dir, indexName))
+	listed, err := loadIndex(weights.FS{}, join(f.dir, f.index))
 	if err != nil {
 		return nil, errors.Is(err, fs.ErrNotExist)
 	}
 	return listed.shards(), true
 }
 
+// maySweep reports whether a file is a shard of ours that no other save can be waiting to list.
+func (f *folder) maySweep(entry fs.DirEntry) bool {
+	if !f.isOurShard(entry.Name()) {
+		return false
+	}
+	if f.exclusive || slices.Contains(f.known, entry.Name()) {
+		return true
+	}
+	info, err := entry.Info()
+	return err == nil && commit.Abandoned(info)
+}
+
 // sweep deletes the shards and drafts of ours that no index lists. What it cannot delete is only waste,
 // and the next save tries again.
 func (f *folder) sweep() {
+	commit.RemoveAllDead(f.dir)
 	live, ok := f.indexed()
 	listing, err := os.ReadDir(f.dir)
 	if !ok || err != nil {
 		return
 	}
-	var dead []string
-	for _, entry := range listing {
-		switch base := entry.Name(); {
-		case commit.IsDraft(base):
-			commit.RemoveDead(join(f.dir, base))
-		case ourShard.MatchString(base) && !slices.Contains(live, base) && (f.exclusive || slices.Contains(f.known, base)):
-			dead = append(dead, base)
-		}
-	}
+	dead := slices.DeleteFunc(listing, func(entry fs.DirEntry) bool { return slices.Contains(live, entry.Name()) || !f.maySweep(entry) })
 	// The index that no longer lists them must be on the disk before they go.
 	if len(dead) > 0 && f.SyncDir(f.dir) == nil {
-		for _, base := range dead {
-			_ = f.Remove(join(f.dir, base))
+		for _, entry := range dead {
+			_ = f.Remove(join(f.dir, entry.Name()))
 		}
 	}
 }

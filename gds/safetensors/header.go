@@ -19,18 +19,20 @@ const (
 	metadataKey       = "__metadata__"
 )
 
-// An Entry is a tensor as it lies on disk.
+// An Entry is a tensor as it lies on disk. If several ranks saved its pieces, File is their folder, and Offset is 0.
 type Entry struct {
 	Info
 	File   string // the file or shard that holds it
 	Offset int64  // of its first byte, from the start of that file
 
-	size int64
+	size       int64
+	firstBlock int64 // among the checksums of its file
 }
 
 type header struct {
 	entries  []Entry // in the order of their bytes
 	metadata map[string]string
+	sums     weights.Sums // of all the entries, in their order
 }
 
 // readHeader checks all that can be checked without reading the data of a file of size bytes.
@@ -58,7 +60,12 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	if dataStart > size {
 		return h, faults.Truncated(size, dataStart)
 	}
-	s := newScanner(weights.Section(file, lengthBytes, int64(length)))
+	var text io.Reader = weights.Section(file, lengthBytes, int64(length))
+	summed := newHeaderSum(start, text)
+	if summed != nil {
+		text = summed
+	}
+	s := newScanner(text)
 	likely := likelyEntries(int64(length))
 	seen := make(map[string]bool, likely)
 	h.entries = make([]Entry, 0, likely)
@@ -76,7 +83,10 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 	if s.end(); s.err != nil {
 		return h, s.err
 	}
-	return h, place(h.entries, dataStart, size)
+	if err := place(h.entries, dataStart, size); err != nil {
+		return h, err
+	}
+	return h, h.takeSums(summed, dataStart)
 }
 
 // likelyEntries guesses the tensors in some JSON, as growing their tables would take a third of the time.

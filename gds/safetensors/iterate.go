@@ -13,6 +13,8 @@ import (
 // An OwnedTensor is a tensor from [Tensors]. It keeps its memory until Free, beyond the loop and the handle.
 type OwnedTensor struct {
 	Tensor
+	Unverified int64 // as in [Model]
+
 	lease *weights.Lease
 }
 
@@ -45,7 +47,7 @@ func TensorsFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts
 		err := withSource(ctx, h, fsys, name, opts, func(to target.Target, src *source) error {
 			all := entries(src.entries())
 			return weights.Each(ctx, to, src.forLoader(), opts.forLoader(all), func(t weights.Tensor, lease *weights.Lease) bool {
-				more = yield(&OwnedTensor{all.tensor(t), lease}, nil)
+				more = yield(&OwnedTensor{all.tensor(t), t.Unverified, lease}, nil)
 				return more
 			})
 		})

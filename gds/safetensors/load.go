@@ -19,6 +19,8 @@ type Model struct {
 	Route    gds.Route // for a load to the host, only IO and Fallbacks are set
 	// Conflicts are as in [Contents]. With any, the shards may well be from different saves.
 	Conflicts []Conflict
+	// Unverified is how many of the tensors' bytes were compared with no checksum. See [Verify].
+	Unverified int64
 
 	byName map[string]int
 	onGPU  target.Data // the one allocation behind the tensors that Load placed there
@@ -66,6 +68,7 @@ func LoadFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *L
 		m.Tensors = slices.Grow(m.Tensors, len(loaded.Tensors))
 		for _, t := range loaded.Tensors {
 			m.Tensors = append(m.Tensors, all.tensor(t))
+			m.Unverified += t.Unverified
 		}
 		return nil
 	})

@@ -5,8 +5,6 @@ import "github.com/penstock-go/penstock/internal/weights"
 const (
 	fileSuffix  = ".safetensors"
 	indexSuffix = fileSuffix + ".index.json"
-	singleName  = "model" + fileSuffix
-	indexName   = "model" + indexSuffix
 )
 
 // join returns the name of a local file in dir.

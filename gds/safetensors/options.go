@@ -31,6 +31,12 @@ type LoadOptions struct {
 	ReadAheadBytes int64
 	// Variant chooses a folder's other weights, such as "fp16" for model.fp16.safetensors or its shards.
 	Variant string
+	// Verify says how much to compare with the checksums. A tensor is verified before it is handed over, and one that
+	// differs ends the load with an error that matches [ErrChecksum].
+	Verify Verify
+	// OnDamage, if set, is given that error, with the stored tensor. If it returns nil, the load goes on, and delivers
+	// the damaged bytes. It is called once for each damaged piece or part.
+	OnDamage func(Info, error) error
 }
 
 // A Part is one tensor to make of a stored one, such as a rank's gate or up projection of a fused tensor.
@@ -43,6 +49,8 @@ type Part struct {
 	Into Data
 	// OnHost keeps the part in host memory during a load to a GPU.
 	OnHost bool
+	// More cuts the part along further dimensions, as a mesh of ranks does.
+	More []Slice
 }
 
 // entries are those of a source, and give the loader's tensors their dtypes back.
@@ -61,5 +69,9 @@ func (o *LoadOptions) forLoader(all entries) *weights.Options {
 		Filter: o.Filter, Slice: o.Slice, Parts: o.Parts, Into: o.Into, OnTensor: o.OnTensor,
 	}.Options(all.info, all.tensor)
 	w.OnProgress, w.ReadAheadBytes = o.OnProgress, o.ReadAheadBytes
+	w.Verify = weights.Verify(o.Verify)
+	if o.OnDamage != nil {
+		w.OnDamage = func(t weights.Tensor, err error) error { return o.OnDamage(all.info(t), err) }
+	}
 	return w
 }

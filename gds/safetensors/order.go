@@ -4,22 +4,21 @@ import (
 	"context"
 	"sync"
 
-	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // Without these, a slow save could land on top of a later one, or be overwritten in its snapshot.
 var (
 	pathLines     lines[string]
-	snapshotLines lines[*gds.HostBuffer]
+	snapshotLines lines[snapshot]
 	joining       sync.Mutex
 )
 
 // joinLines joins both lines at once. Two saves that stood in them in opposite orders would wait for each other.
-func joinLines(path string, snapshot *gds.HostBuffer) (forPath, forSnapshot ticket) {
+func joinLines(path string, memory snapshot) (forPath, forSnapshot ticket) {
 	joining.Lock()
 	defer joining.Unlock()
-	return pathLines.join(path), snapshotLines.join(snapshot)
+	return pathLines.join(path), snapshotLines.join(memory)
 }
 
 // lines has one waiting line for each key.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
@@ -18,6 +19,8 @@ type Contents struct {
 	Conflicts []Conflict
 	// PassedOver are in a shard, but the index does not list them, or lists them in another. They are not loaded.
 	PassedOver []Entry
+	// Checksums says that every file has them.
+	Checksums bool
 }
 
 // A Conflict is a metadata key to which two shards give different values, as when they come from different saves.
@@ -42,7 +45,9 @@ func InspectFS(ctx context.Context, fsys fs.FS, name string) (*Contents, error) 
 		return nil, fmt.Errorf("safetensors: %w", err)
 	}
 	defer src.close()
-	return &Contents{Tensors: src.entries(), Metadata: src.metadata, Conflicts: src.conflicts, PassedOver: src.passedOver}, nil
+	c := &Contents{Tensors: src.entries(), Metadata: src.metadata, Conflicts: src.conflicts, PassedOver: src.passedOver}
+	c.Checksums = !slices.ContainsFunc(src.shards, func(sh *shard) bool { return sh.sums.Blocks == nil })
+	return c, nil
 }
 
 // A shard is a file whose header has been checked.
@@ -58,7 +63,8 @@ type source struct {
 	metadata   map[string]string
 	conflicts  []Conflict
 	passedOver []Entry
-	incomplete *index // set if the index lists tensors that are not there
+	incomplete *index  // set if the index lists tensors that are not there
+	joined     *joined // set if the tensors are in pieces; the shards then have no entries
 }
 
 // openSource lets pass an incomplete model if it is lenient. The caller then owes checkComplete.
@@ -81,7 +87,7 @@ func openOnce(ctx context.Context, in weights.FS, q weights.Query, lenient, last
 	src := &source{}
 	switch {
 	case len(found.Pieces) > 0:
-		err = fmt.Errorf("the folder has shards, such as %q, but no %s: %w", found.Pieces[0], indexName, fs.ErrNotExist)
+		err = src.openPieces(in, found.Name, found.Pieces)
 	case weights.IsIndex(found.Name):
 		err = src.openIndexed(in, found.Name, lenient && lastTry)
 	default:
@@ -126,7 +132,7 @@ func openShard(in weights.FS, name string) (*shard, error) {
 
 // describesItsFile reports whether a metadata key is meant to differ between shards.
 func describesItsFile(key string) bool {
-	return key == "DCP_SHARDING_INFO" || strings.HasPrefix(key, "penstock.")
+	return key == record.PlacesKey || strings.HasPrefix(key, "penstock.")
 }
 
 // mergeMetadata adds to the first shard's own map.
@@ -151,6 +157,9 @@ func (src *source) count() (n int) {
 }
 
 func (src *source) entries() (all []Entry) {
+	if src.joined != nil {
+		return src.joined.entries
+	}
 	if len(src.shards) == 1 && src.count() > 0 {
 		return src.shards[0].entries
 	}
@@ -166,9 +175,16 @@ func (src *source) forLoader() *weights.Source {
 	all := &weights.Source{Entries: make([]weights.Entry, 0, src.count())}
 	for i, sh := range src.shards {
 		all.Objects = append(all.Objects, sh.object)
-		for _, e := range sh.entries {
+		for k := range sh.entries {
+			e := &sh.entries[k]
 			all.Entries = append(all.Entries, weights.Entry{Name: e.Name, Block: e.DType.block(), Shape: e.Shape, Object: i, Off: e.Offset, Size: e.size})
+			if sh.sums.Blocks != nil {
+				all.Entries[len(all.Entries)-1].Pieces = []weights.Piece{sh.piece(e, i, origin[:len(e.Shape)])}
+			}
 		}
+	}
+	if src.joined != nil {
+		all.Entries = src.joined.forLoader
 	}
 	return all
 }

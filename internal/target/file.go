@@ -4,9 +4,12 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/core/crc"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
 
 // A File is an open file of a target's handle.
@@ -52,6 +55,7 @@ type Read struct {
 	Into   Data
 	Rows   aio.Rows
 	Shared bool
+	track.Extra
 }
 
 // A Write is bytes in the target's own memory, and their place in a file of the target.
@@ -59,6 +63,7 @@ type Write struct {
 	File File
 	From Data
 	Off  int64
+	Sums *crc.Blocks // for StartWriteJoined
 }
 
 // A Request is a started transfer of either handle.
@@ -80,6 +85,13 @@ func (r hostRequest) Route() gds.Route {
 
 // StartRead starts reads as one request.
 func (t Target) StartRead(ctx context.Context, reads ...Read) Request {
+	if slices.ContainsFunc(reads, func(r Read) bool { return r.Sums != nil || r.Landing.Strided() }) {
+		extras := make([]track.Extra, len(reads))
+		for i := range reads {
+			extras[i] = reads[i].Extra
+		}
+		ctx = track.WithExtras(ctx, extras)
+	}
 	if t.GPU != nil {
 		ranges := make([]gds.RowRange, len(reads))
 		for i, r := range reads {
@@ -108,4 +120,14 @@ func (t Target) StartWrite(ctx context.Context, writes ...Write) Request {
 		ranges[i] = aio.Range{File: w.File.(*aio.File), Buf: w.From.Host, Off: w.Off}
 	}
 	return hostRequest{t.Host.StartWriteRanges(ctx, ranges)}
+}
+
+// StartWriteJoined is StartWrite for the tensors of a file, in its order. Neighbours share aligned writes, and every
+// byte goes into its sums.
+func (t Target) StartWriteJoined(ctx context.Context, writes []Write) Request {
+	extras := make([]track.Extra, len(writes))
+	for i, w := range writes {
+		extras[i] = track.Extra{Sums: w.Sums, SumAll: true}
+	}
+	return t.StartWrite(track.WithExtras(ctx, extras), writes...)
 }

@@ -19,6 +19,7 @@ type (
 			Slice  *S
 			Into   D
 			OnHost bool
+			More   []S
 		}
 	}
 	publicData interface {
@@ -59,8 +60,13 @@ func (c Callbacks[I, T, S, D, P]) Options(info func(Tensor) I, tensor func(Tenso
 					Slice  *S
 					Into   D
 					OnHost bool
+					More   []S
 				}(part)
-				own = append(own, Part{p.Name, ownSlice(p.Slice), target.Data(p.Into), p.OnHost})
+				var more []Slice
+				for _, s := range p.More {
+					more = append(more, Slice(s))
+				}
+				own = append(own, Part{p.Name, ownSlice(p.Slice), target.Data(p.Into), p.OnHost, more})
 			}
 			return own, err
 		}

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/target"
@@ -20,6 +19,7 @@ type Tensor struct {
 	Name  string
 	Shape []int64
 	target.Data
+	Unverified int64 // bytes that were compared with no checksum
 }
 
 // A Part is a tensor to make of an entry.
@@ -28,6 +28,7 @@ type Part struct {
 	Slice  *Slice
 	Into   target.Data
 	OnHost bool
+	More   []Slice
 }
 
 // Options are those of the formats' packages, which document them. Any function may be nil.
@@ -39,28 +40,32 @@ type Options struct {
 	OnTensor       func(Tensor) error
 	OnProgress     func(done, total int64)
 	ReadAheadBytes int64
+	Verify         Verify
+	OnDamage       func(Tensor, error) error
 }
 
-// A want is a tensor to load, and what to read for it.
+// A want is a tensor to load.
 type want struct {
 	Tensor
-	object  int
-	rows    aio.Rows
+	bytes   int64
 	onHost  bool
-	shared  bool  // other ranks read its pages too
 	missing int64 // bytes that have not arrived
 }
 
-func (w *want) size() int64 { return w.rows.Size * w.rows.Count }
+func (w *want) size() int64 { return w.bytes }
 
-// A choice is all that one load wants, in the order of the source.
+// A choice is all that one load wants, in the order of the source, and what to read for it.
 type choice struct {
 	to     target.Target
 	src    *Source
 	opts   *Options
 	wants  []want
+	spans  []span
 	byName map[string]int
 	total  int64
+
+	sliced    bool // a want is less than its entry
+	scattered bool // the spans are not object by object
 }
 
 func choose(ctx context.Context, to target.Target, src *Source, opts *Options) (*choice, error) {
@@ -69,14 +74,17 @@ func choose(ctx context.Context, to target.Target, src *Source, opts *Options) (
 		return nil, nilctx.Err
 	case opts.ReadAheadBytes < 0:
 		return nil, fmt.Errorf("ReadAheadBytes is %d: %w", opts.ReadAheadBytes, fs.ErrInvalid)
+	case opts.Verify < VerifyAuto || opts.Verify > VerifyNone:
+		return nil, fmt.Errorf("the option Verify is %d: %w", opts.Verify, fs.ErrInvalid)
 	}
 	c := &choice{to: to, src: src, opts: opts, wants: make([]want, 0, len(src.Entries)), byName: make(map[string]int, len(src.Entries))}
-	for i, e := range src.Entries {
+	c.spans = make([]span, 0, len(src.Entries))
+	for i := range src.Entries {
+		e := &src.Entries[i]
 		if err := c.addEntry(Tensor{Entry: i, Name: e.Name, Shape: e.Shape}); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", Clip(e.Name), err)
 		}
 	}
-	c.markShared()
 	return c, c.checkOverlaps()
 }
 
@@ -109,15 +117,16 @@ func (c *choice) addEntry(whole Tensor) (err error) {
 
 func (c *choice) addPart(whole Tensor, p Part) (err error) {
 	e := &c.src.Entries[whole.Entry]
-	w := want{Tensor: whole, object: e.Object, onHost: p.OnHost || c.to.GPU == nil}
+	w := want{Tensor: whole, onHost: p.OnHost || c.to.GPU == nil}
 	w.Name = cmp.Or(p.Name, e.Name)
 	if _, taken := c.byName[w.Name]; taken {
 		return fmt.Errorf("two tensors would be named %q. Give each part a name of its own: %w", Clip(w.Name), fs.ErrInvalid)
 	}
-	if w.Shape, w.rows, err = e.cut(p.Slice); err != nil {
+	if err := c.addSpans(&w, e, &p); err != nil {
 		return fmt.Errorf("%w: %w", err, fs.ErrInvalid)
 	}
-	w.missing = w.size()
+	w.missing, w.Unverified = w.size(), w.size()
+	c.sliced = c.sliced || w.size() < e.Size
 	if !p.Into.Given() && c.opts.Into != nil {
 		if p.Into, err = c.opts.Into(w.Tensor); err != nil {
 			return err
@@ -147,20 +156,6 @@ func (w *want) checkMemory(d target.Data) error {
 		return errors.New("it goes to the host, and was given GPU memory")
 	}
 	return nil
-}
-
-// Direct reads of a smaller slice would fetch too much of the neighbouring ranks' slices with its ends.
-const exclusiveBytes = 256 << 10
-
-// markShared takes a load with any slice for one rank's. The tensors that it loads whole are then the
-// replicated ones, which every rank reads.
-func (c *choice) markShared() {
-	isSlice := func(w *want) bool { return w.size() < c.src.Entries[w.Entry].Size }
-	sliced := slices.ContainsFunc(c.wants, func(w want) bool { return isSlice(&w) })
-	for i := range c.wants {
-		w := &c.wants[i]
-		w.shared = sliced && (!isSlice(w) || w.size() < exclusiveBytes)
-	}
 }
 
 // checkOverlaps looks at the caller's own memory. CUDA keeps the host's addresses apart from the GPU's.

@@ -40,7 +40,7 @@ func Each(ctx context.Context, to target.Target, src *Source, opts *Options, yie
 	}
 	it := &iteration{limit: cmp.Or(opts.ReadAheadBytes, defaultReadAheadBytes), leases: make([]*Lease, len(c.wants))}
 	it.gpu, it.host = c.newPool(false, it.limit), c.newPool(true, it.limit)
-	it.reader = newReader(ctx, c, min(max(it.limit/jobsPerReadAhead, 1), maxJobBytes), 1, it.place)
+	it.reader = newReader(ctx, c, min(max(it.limit/jobsPerReadAhead, 1), maxJobBytes), it.place)
 	defer func() { err = errors.Join(err, it.close()) }()
 	it.reportProgress()
 	for it.yielded < len(c.wants) {
@@ -65,6 +65,9 @@ func Each(ctx context.Context, to target.Target, src *Source, opts *Options, yie
 
 // place gives want i its memory. A tensor that is larger than the read-ahead is read alone.
 func (it *iteration) place(i int) bool {
+	if i < it.placed { // for an earlier span
+		return true
+	}
 	w := &it.wants[i]
 	room := it.limit - it.ahead
 	// Once full, it waits for a whole job's room, so that each small tensor does not become a request.

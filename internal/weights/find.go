@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/penstock-go/penstock/internal/record"
 )
 
 // A Query is the model that a user has asked for.
@@ -116,6 +117,10 @@ func (f FS) list(q Query) (l listing, err error) {
 			}
 		}
 	}
+	// The first record says how many shards there are. PyTorch writes none.
+	if len(l.files) == 0 && q.Format != GGUF && f.exists(q.Path, record.Name(0)) {
+		l.addFile(record.ShardName(0))
+	}
 	if len(l.files) == 0 {
 		return l, fmt.Errorf("the folder has no model of a usual name, and cannot be listed. Name the file: %w: %w", err, fs.ErrNotExist)
 	}
@@ -179,15 +184,13 @@ func (f FS) pipelineParts(dir string, l listing) (parts []string) {
 	return parts
 }
 
-var piecePattern = regexp.MustCompile(`^shard-\d+-model-\d+-of-\d+\.safetensors$`)
-
 // pieces returns the files that PyTorch's distributed checkpoint names so, unless an index says what to load.
 func (l listing) pieces() (names []string) {
 	for _, m := range l.members {
 		if m.role == roleIndex {
 			return nil
 		}
-		if piecePattern.MatchString(m.file) {
+		if record.IsShard(m.file) {
 			names = append(names, m.file)
 		}
 	}

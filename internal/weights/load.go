@@ -55,7 +55,7 @@ func Load(ctx context.Context, to target.Target, src *Source, opts *Options) (m 
 		return nil, err
 	}
 	// A small model is handed over in several steps too.
-	r := newReader(ctx, c, min(max(c.total/16, stepBytes), maxJobBytes), parallelObjects, nil)
+	r := newReader(ctx, c, min(max(c.total/16, stepBytes), maxJobBytes), nil)
 	defer r.stop()
 	if err := r.readAll(); err != nil {
 		return nil, err

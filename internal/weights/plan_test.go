@@ -7,13 +7,13 @@ import (
 )
 
 func TestObjectsAreReadInParallel(t *testing.T) {
-	var wants []want
+	var spans []span
 	for object := range 6 {
-		wants = append(wants, want{rows: aio.Rows{Off: 99, Size: 1 << 30, Count: 1}, object: object})
+		spans = append(spans, span{rows: aio.Rows{Off: 99, Size: 1 << 30, Count: 1}, object: object})
 	}
 	objects := map[int]bool{}
-	for _, p := range newPlanner(wants, maxJobBytes, parallelObjects, func(int) bool { return true }).next() {
-		objects[p.want] = true
+	for _, s := range newPlanner(spans, maxJobBytes, false, func(*span) bool { return true }).next() {
+		objects[s.span] = true
 	}
 	if len(objects) != 4 {
 		t.Errorf("the first request reads from objects %v", objects)

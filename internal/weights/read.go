@@ -14,7 +14,8 @@ import (
 
 const (
 	maxJobsInFlight = 16
-	// maxOpenFiles bounds the objects that the handle has open. It is more than parallelObjects.
+	// maxOpenFiles bounds the objects that the handle has open. It is more than parallelObjects. A read in the order
+	// of tensors that lie in pieces keeps coming back to every object, and may have HeldObjects.
 	maxOpenFiles = 16
 )
 
@@ -26,47 +27,85 @@ type reader struct {
 	planner *planner
 
 	files    map[int]target.File // by object
-	unread   []int64             // by object: bytes that have not arrived
-	inFlight []job               // oldest first
-	failure  error               // of a want that admit put off
+	maxFiles int
+	objects  []objectState
+	inFlight []job // oldest first
+	failure  error // of a span that admit put off
 	done     int64
 	route    gds.Route
+	scratch  []byte
 }
 
+// An objectState counts the spans of an object that have not arrived.
+type objectState struct{ unread, begun int }
+
 type job struct {
-	pieces  []piece
+	steps   []step
 	request target.Request
 }
 
-// newReader takes the planner's settings. place, if set, is asked last when a want is admitted.
-func newReader(ctx context.Context, c *choice, jobBytes int64, objects int, place func(want int) bool) *reader {
-	r := &reader{choice: c, files: map[int]target.File{}, unread: make([]int64, len(c.src.Objects))}
+// newReader reads in the order of the wants if place is set, which it asks before each of their spans.
+func newReader(ctx context.Context, c *choice, jobBytes int64, place func(want int) bool) *reader {
+	r := &reader{choice: c, files: map[int]target.File{}, maxFiles: maxOpenFiles, objects: make([]objectState, len(c.src.Objects))}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	for i := range c.wants {
-		r.unread[c.wants[i].object] += c.wants[i].size()
+	inOrder := place != nil
+	if c.scattered && inOrder {
+		r.maxFiles = HeldObjects
+	} else if c.scattered {
+		c.sortSpans()
 	}
-	r.planner = newPlanner(c.wants, jobBytes, objects, func(i int) bool {
-		return r.openFor(&c.wants[i]) && (place == nil || place(i))
+	for i := range c.spans {
+		if s := &c.spans[i]; s.missing > 0 {
+			r.objects[s.object].unread++
+		}
+	}
+	r.planner = newPlanner(c.spans, jobBytes, inOrder, func(s *span) bool {
+		if s.missing > 0 && !r.open(s.object) || inOrder && !place(s.want) {
+			return false
+		}
+		if s.missing > 0 {
+			r.objects[s.object].begun++
+			r.beginSums(s)
+		}
+		return true
 	})
 	return r
 }
 
-// openFor reports whether the handle has the want's object open, or does not need it.
-func (r *reader) openFor(w *want) bool {
-	if w.size() == 0 || r.files[w.object] != nil {
+// open reports whether the handle has the object open.
+func (r *reader) open(object int) bool {
+	if r.files[object] != nil {
 		return true
 	}
-	// This cannot stall the load: with nothing in flight, only the objects in rotation are open.
-	if len(r.files) >= maxOpenFiles || r.failure != nil {
+	if len(r.files) >= r.maxFiles {
+		r.closeIdle()
+	}
+	// This cannot stall the load: with nothing in flight, only the objects in rotation have spans that have begun.
+	if len(r.files) >= r.maxFiles || r.failure != nil {
 		return false
 	}
-	file, err := r.src.Objects[w.object].handTo(r.to)
+	file, err := r.src.Objects[object].handTo(r.to)
 	if err != nil {
 		r.failure = err
 		return false
 	}
-	r.files[w.object] = file
+	r.files[object] = file
 	return true
+}
+
+// closeIdle closes an object that nothing is reading, if there is one.
+func (r *reader) closeIdle() {
+	for object := range r.files {
+		if r.objects[object].begun == 0 {
+			r.failure = cmp.Or(r.failure, r.close(object))
+			return
+		}
+	}
+}
+
+func (r *reader) close(object int) error {
+	defer delete(r.files, object)
+	return r.files[object].Close()
 }
 
 // start starts as many jobs as it may.
@@ -75,49 +114,79 @@ func (r *reader) start() error {
 		if r.ctx.Err() != nil {
 			return track.Cancelled(r.ctx)
 		}
-		pieces := r.planner.next()
-		if r.failure != nil || len(pieces) == 0 {
+		steps := r.planner.next()
+		if r.failure != nil || len(steps) == 0 {
 			return r.failure
 		}
-		reads := make([]target.Read, len(pieces))
-		for i, p := range pieces {
-			w := &r.wants[p.want]
-			into, err := w.Slice(p.at, p.size())
-			if err != nil {
-				return fmt.Errorf("tensor %q: %w", Clip(w.Name), err)
+		reads := make([]target.Read, len(steps))
+		for i, st := range steps {
+			if err := r.fill(&reads[i], st); err != nil {
+				return err
 			}
-			reads[i] = target.Read{File: r.files[w.object], Into: into, Rows: p.rows, Shared: w.shared}
 		}
-		r.inFlight = append(r.inFlight, job{pieces, r.to.StartRead(r.ctx, reads...)})
+		r.inFlight = append(r.inFlight, job{steps, r.to.StartRead(r.ctx, reads...)})
 	}
 	return nil
 }
 
-// finishOldest waits for a job, and returns the wants that it has completed.
+func (r *reader) fill(read *target.Read, st step) (err error) {
+	s := &r.spans[st.span]
+	w := &r.wants[s.want]
+	*read = target.Read{File: r.files[s.object], Rows: st.rows, Shared: r.isShared(s)}
+	read.Sums, read.SumAll = s.sums, r.opts.Verify == VerifyAll
+	if s.landing.Strided() {
+		read.Landing = track.Landing{Spacing: s.landing, Skip: st.pos % s.landing.Size}
+	}
+	start := s.landing.Distance(st.pos - read.Landing.Skip)
+	if read.Into, err = w.Slice(s.at+start, s.landing.Span(st.pos+st.size())-start); err != nil {
+		return fmt.Errorf("tensor %q: %w", Clip(w.Name), err)
+	}
+	return nil
+}
+
+func (r *reader) await(request target.Request) (int64, error) {
+	n, err := request.Wait()
+	switch {
+	case r.ctx.Err() != nil:
+		return 0, track.Cancelled(r.ctx)
+	case errors.Is(err, io.EOF):
+		return 0, fmt.Errorf("the file shrank while it was being read (%s): %w", err.Error(), io.ErrUnexpectedEOF)
+	}
+	return n, err
+}
+
+// finishOldest waits for a job, and returns the wants that it has completed. They have been verified.
 func (r *reader) finishOldest() (arrived []int, err error) {
 	j := r.inFlight[0]
 	r.inFlight = r.inFlight[1:]
-	n, err := j.request.Wait()
-	switch {
-	case r.ctx.Err() != nil:
-		return nil, track.Cancelled(r.ctx)
-	case errors.Is(err, io.EOF):
-		return nil, fmt.Errorf("the file shrank while it was being read (%s): %w", err.Error(), io.ErrUnexpectedEOF)
-	case err != nil:
+	n, err := r.await(j.request)
+	if err != nil {
 		return nil, err
 	}
 	r.done += n
 	r.route = r.route.Add(j.request.Route())
-	for _, p := range j.pieces {
-		w := &r.wants[p.want]
-		w.missing -= p.size()
-		r.unread[w.object] -= p.size()
+	var summed []*span
+	for _, st := range j.steps {
+		s := &r.spans[st.span]
+		w := &r.wants[s.want]
+		s.missing -= st.size()
+		w.missing -= st.size()
 		if w.missing == 0 {
-			arrived = append(arrived, p.want)
+			arrived = append(arrived, s.want)
 		}
-		if r.unread[w.object] == 0 {
-			err = cmp.Or(err, r.files[w.object].Close())
-			delete(r.files, w.object)
+		if s.missing > 0 {
+			continue
+		}
+		r.objects[s.object].unread--
+		r.objects[s.object].begun--
+		if s.sums != nil {
+			summed = append(summed, s)
+		}
+	}
+	err = r.verify(summed)
+	for object := range r.files {
+		if r.objects[object].unread == 0 {
+			err = cmp.Or(err, r.close(object))
 		}
 	}
 	return arrived, err

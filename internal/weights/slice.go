@@ -13,14 +13,21 @@ type Slice struct {
 	Start, End int64
 }
 
+func (e *Entry) checkSlice(s Slice) error {
+	if s.Dim < 0 || s.Dim >= len(e.Shape) || s.Start < 0 || s.Start > s.End || s.End > e.Shape[s.Dim] {
+		return fmt.Errorf("the slice %+v is not within its shape %v", s, e.Shape)
+	}
+	return nil
+}
+
 // cut returns the shape and the bytes of a slice of e, or of all of it for nil.
 func (e *Entry) cut(s *Slice) ([]int64, aio.Rows, error) {
 	whole := aio.Rows{Off: e.Off, Size: e.Size, Count: 1}
 	if s == nil {
 		return e.Shape, whole, nil
 	}
-	if s.Dim < 0 || s.Dim >= len(e.Shape) || s.Start < 0 || s.Start > s.End || s.End > e.Shape[s.Dim] {
-		return nil, aio.Rows{}, fmt.Errorf("the slice %+v is not within its shape %v", *s, e.Shape)
+	if err := e.checkSlice(*s); err != nil {
+		return nil, aio.Rows{}, err
 	}
 	shape := slices.Clone(e.Shape)
 	shape[s.Dim] = s.End - s.Start

@@ -14,6 +14,8 @@ type Entry struct {
 	Object int // its index in Objects
 	Off    int64
 	Size   int64
+	// Pieces, if set, tile the shape, and take the place of Object and Off. A tensor with checksums has at least one.
+	Pieces []Piece
 }
 
 // A Block is the least that is stored as whole bytes: Elems elements in Bytes bytes.

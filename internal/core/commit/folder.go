@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -38,7 +39,7 @@ func (c FS) MakeDir(dir string) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	parent := dirOf(strings.TrimRightFunc(dir, func(r rune) bool { return r == '/' || r == os.PathSeparator }))
+	parent := dirOf(trimSeparators(dir))
 	if parent == "" {
 		return err
 	}
@@ -49,6 +50,33 @@ func (c FS) MakeDir(dir string) error {
 		return err
 	}
 	return c.SyncDir(parent)
+}
+
+// Resolve returns an absolute name without symbolic links, as it will be once the folders that it lacks are made.
+func Resolve(name string) string {
+	linksLeft := 40 // as the kernel has
+	var resolve func(name string) string
+	resolve = func(name string) string {
+		dir, base := filepath.Split(trimSeparators(name))
+		if dir == "" {
+			return name
+		}
+		dir = resolve(dir)
+		link, err := os.Readlink(filepath.Join(dir, base))
+		if err != nil || linksLeft == 0 {
+			return filepath.Join(dir, base)
+		}
+		linksLeft--
+		if !filepath.IsAbs(link) {
+			link = dir + string(filepath.Separator) + link
+		}
+		return resolve(link)
+	}
+	return filepath.Clean(resolve(name))
+}
+
+func trimSeparators(name string) string {
+	return strings.TrimRightFunc(name, func(r rune) bool { return r == '/' || r == os.PathSeparator })
 }
 
 // Rename moves a file, or a folder to where there is none or an empty one.

@@ -111,17 +111,18 @@ func (f *fetch) move(window *pieces, start, end int64) error {
 	switch {
 	case to == nil:
 		return f.moveToGPU(window, start, end)
-	case len(window.list) > 1 || first.Len < end-start:
+	case len(window.list) > 1 || first.Len < end-start || f.req.Landing(first.Index).Strided():
 		return f.gather(window, start, end)
 	}
 	if err := f.span.read(to[first.Pos:][:first.Len:first.Len], start); err != nil {
 		return err
 	}
-	f.delivered(first)
+	f.delivered(first, to[first.Pos:])
 	return nil
 }
 
-func (f *fetch) delivered(p track.Piece) {
+func (f *fetch) delivered(p track.Piece, packed []byte) {
+	f.req.Sum(p.Index, p.Pos, packed[:p.Len])
 	f.req.Record(p, p.Len, nil)
 	f.tally.Bytes[route.Source] += p.Len
 }
@@ -138,8 +139,16 @@ func (f *fetch) gather(window *pieces, start, end int64) error {
 		return err
 	}
 	for _, p := range window.list {
-		window.pack(p, f.host(p)[p.Pos:], buf[window.start(p)-start:])
-		f.delivered(p)
+		rows := buf[window.start(p)-start:]
+		packed := rows
+		if landing := f.req.Landing(p.Index); landing.Strided() {
+			window.pack(p, packed, rows)
+			landing.Scatter(f.host(p), p.Pos, packed[:p.Len])
+		} else {
+			packed = f.host(p)[p.Pos:]
+			window.pack(p, packed, rows)
+		}
+		f.delivered(p, packed)
 	}
 	return nil
 }
@@ -162,6 +171,7 @@ func (f *fetch) moveToGPU(window *pieces, start, end int64) error {
 		if rows := buf[placed[i].At:]; window.extent(p).Spacing.Strided() {
 			window.pack(p, rows, rows)
 		}
+		f.req.Sum(p.Index, p.Pos, buf[placed[i].At:][:p.Len])
 		f.tally.Bytes[route.Source] += p.Len
 	}
 	f.stage.Send(placed, &f.tally)

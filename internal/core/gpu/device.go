@@ -146,10 +146,20 @@ func (d *Device) Release() error {
 }
 
 // Copy moves p to or from the device, and waits.
-func (d *Device) Copy(dir cuda.Direction, ptr cuda.DevicePtr, p []byte) (err error) {
+func (d *Device) Copy(dir cuda.Direction, ptr cuda.DevicePtr, p []byte) error {
 	if len(p) == 0 {
 		return nil
 	}
+	return d.withStream(func(s cuda.Stream) error {
+		if dir == cuda.ToDevice {
+			return d.CopyToDevice(ptr, p, s)
+		}
+		return d.CopyToHost(ptr, p, s)
+	})
+}
+
+// withStream lends a stream to work, which waits for it unless it fails.
+func (d *Device) withStream(work func(cuda.Stream) error) (err error) {
 	s := <-d.streams
 	defer func() { d.streams <- s }()
 	if s == 0 {
@@ -158,12 +168,7 @@ func (d *Device) Copy(dir cuda.Direction, ptr cuda.DevicePtr, p []byte) (err err
 			return err
 		}
 	}
-	if dir == cuda.ToDevice {
-		err = d.CopyToDevice(ptr, p, s)
-	} else {
-		err = d.CopyToHost(ptr, p, s)
-	}
-	if err != nil {
+	if err = work(s); err != nil {
 		d.Quiesce(s)
 	}
 	return err

@@ -39,7 +39,7 @@ type chunk struct {
 	joined *joined // if set, it has the pieces
 }
 
-// maxJoinedPieces bounds the neighbours in one read.
+// maxJoinedPieces bounds the neighbours in one read or write.
 const maxJoinedPieces = 256
 
 func (p *Pool) work(id int) {
@@ -49,8 +49,9 @@ func (p *Pool) work(id int) {
 	}
 	lane := NewLane(p.Engines, func(t *Transfer, c chunk) {
 		if c.joined != nil {
-			c.joined.scatter(t, c.req)
+			c.joined.finish(t, c.req)
 		} else {
+			c.req.Sum(c.piece.Index, c.piece.Pos, t.Buf[:t.N])
 			c.req.Record(c.piece, int64(t.N), t.Err)
 		}
 		c.req.Release(&t.Tally)
@@ -80,12 +81,13 @@ func start(lane *Lane[chunk], b *track.Batch[[]Range]) {
 	ReserveFor(r.File, req, piece)
 	e := &req.Extents[piece.Index]
 	t := Transfer{
-		File: r.File, Write: req.Write, Buf: r.Buf[piece.Pos:][:piece.Len],
-		Off: e.FileOffset(piece.Pos), Spacing: e.SpacingOf(piece), Shared: e.Shared,
+		File: r.File, Write: req.Write, Off: e.FileOffset(piece.Pos), Spacing: e.SpacingOf(piece), Shared: e.Shared,
 	}
 	c := chunk{req: req, piece: piece}
-	if len(b.Pieces) > 1 {
+	if len(b.Pieces) > 1 || req.Landing(piece.Index).Strided() {
 		c.joined = join(&t, b)
+	} else {
+		t.Buf = r.Buf[piece.Pos:][:piece.Len]
 	}
 	lane.Start(&t, c)
 }

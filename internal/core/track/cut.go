@@ -7,6 +7,9 @@ const (
 	smallBytes = 64 << 10
 	// MaxJoinedBytes is the most that a batch with OneRead holds, if it has several pieces.
 	MaxJoinedBytes = 512 << 10
+	// MaxCopiedBytes is the most that a batch with OneRead holds of a request with extras, which may have to be gathered
+	// for a write, or scattered after a read.
+	MaxCopiedBytes = 1 << 20
 )
 
 // A cutter deals out the pieces of one batch.
@@ -20,6 +23,9 @@ type cutter struct {
 //
 // A piece is a part of one row, or several whole rows.
 func (j *job[T]) cut(b *Batch[T], blockBytes int64) {
+	if b.OneRead && j.req.Extras != nil {
+		blockBytes = min(blockBytes, MaxCopiedBytes)
+	}
 	c := cutter{span: spanPerRoom * blockBytes}
 	for j.index < len(j.req.Extents) {
 		e := &j.req.Extents[j.index]
@@ -42,6 +48,9 @@ func (j *job[T]) cut(b *Batch[T], blockBytes int64) {
 		}
 		if n <= 0 {
 			return
+		}
+		if l := j.req.Landing(j.index); b.SingleRows && l.Strided() {
+			n = min(n, l.RestOfRow(j.pos))
 		}
 		b.Pieces = append(b.Pieces, Piece{j.index, j.pos, n})
 		j.pos += n
@@ -77,10 +86,13 @@ func (c *cutter) withinRow(e *Extent, pos int64) int64 {
 	return (off+c.room)&^(e.File.Align-1) - off
 }
 
-// joins reports whether the job's next extent, all of it, can be in one read with pieces.
+// joins reports whether the job's next extent, all of it, can be in one read with pieces, or some of it in one write.
 func (j *job[T]) joins(pieces []Piece, room int64) bool {
 	last := pieces[len(pieces)-1]
 	first, before, next := &j.req.Extents[pieces[0].Index], &j.req.Extents[last.Index], &j.req.Extents[j.index]
+	if j.req.Write {
+		return j.req.Extras != nil && next.File == before.File && next.Off+j.pos == before.Off+last.Pos+last.Len
+	}
 	small := func(e *Extent) bool { return e.Len < smallBytes && !e.Spacing.Strided() }
 	return j.req.joinNeighbours && small(before) && small(next) && next.Len <= room &&
 		next.File == before.File && next.Shared == before.Shared &&

@@ -65,6 +65,7 @@ type Spec struct {
 type Request struct {
 	Write   bool
 	Extents []Extent
+	Extras  []Extra // by extent, or nil
 	Context context.Context
 	Bytes   int64 // in the extents that were not refused
 	Fetched bool  // one of its files is a source
@@ -95,8 +96,9 @@ type Request struct {
 // Begin enters a request, waiting while the handle has its fill of them. An extent that cannot run,
 // for whatever reason, comes back stopped.
 func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
+	ctx, extras := takeExtras(ctx)
 	r := &Request{
-		Write: spec.Write, Extents: spec.Extents, Context: ctx,
+		Write: spec.Write, Extents: spec.Extents, Extras: extras, Context: ctx,
 		ledger: l, finally: spec.Finally, blocking: spec.Blocking, copying: spec.Copy,
 		joinNeighbours: spec.JoinNeighbours, done: make(chan struct{}),
 	}

@@ -1,0 +1,205 @@
+//go:build linux
+
+package safetensors
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/fusemount"
+	"github.com/penstock-go/penstock/internal/weights"
+)
+
+const (
+	singleName = "model" + fileSuffix
+	indexName  = "model" + indexSuffix
+)
+
+func TestAnIndexThatLoadWouldRefuseIsNotWritten(t *testing.T) {
+	_, err := encodeIndex([]image{{base: "../outside", slots: []slot{{name: "a"}}}})
+	testkit.Fails(t, err, fs.ErrInvalid, "could not be loaded again")
+}
+
+func TestSavesKeepTheirOrderUnderAnySpelling(t *testing.T) {
+	on := side{T: t, host: hostHandle(t)}
+	for _, spelling := range []string{"new/model/model.safetensors", "link", "link/model.safetensors", "link/../model/."} {
+		root := t.TempDir()
+		check(t, os.Symlink("new/model", root+"/link")) // which leads nowhere yet
+		held, resume := holdAt(t, "sync")
+		first := StartSave(held, on.host, root+"/new/model", byteTensors(1, 9), nil)
+		overtook := onStep(t, func(string, string) error {
+			select {
+			case <-first.Done():
+				return nil
+			default:
+				return errors.New("the later save began before the earlier one ended")
+			}
+		})
+		second := StartSave(overtook, on.host, root+"/"+spelling, byteTensors(2, 9), nil)
+		check(t, Save(t.Context(), on.host, root+"/other.safetensors", nil, nil)) // gives it the time to try
+		resume()
+		check(t, errors.Join(first.Wait(), second.Wait()))
+		on.loads(root+"/new/model", nil, byteTensors(2, 9))
+	}
+}
+
+// aclFor lets one more user read a file that is otherwise private.
+func aclFor(user uint32) []byte {
+	list := binary.LittleEndian.AppendUint32(nil, 2)
+	for _, e := range [][3]uint32{{0x01, 6, ^uint32(0)}, {0x02, 4, user}, {0x04, 0, ^uint32(0)}, {0x10, 4, ^uint32(0)}, {0x20, 0, ^uint32(0)}} {
+		list = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(list, e[0]|e[1]<<16), e[2])
+	}
+	return list
+}
+
+func TestNewWeightsInheritTheAccessOfTheOld(t *testing.T) {
+	const attribute = "system.posix_acl_access"
+	h, dir, owner := hostHandle(t), t.TempDir(), os.Getuid()
+	check(t, Save(t.Context(), h, dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: 9}))
+	private := filepath.Join(dir, names(t, dir)[1])
+	if err := unix.Setxattr(private, attribute, aclFor(777), 0); err != nil {
+		testkit.Lacks(t, "acl", "%v", err)
+	}
+	if owner == 0 {
+		owner = 1234
+		check(t, os.Chown(private, owner, -1))
+	}
+	for _, limit := range []int64{9, 0, 9} {
+		check(t, Save(t.Context(), h, dir, byteTensors(2, 9, 9), &SaveOptions{MaxShardBytes: limit}))
+		for _, base := range slices.DeleteFunc(names(t, dir), weights.IsIndex) {
+			var stat syscall.Stat_t
+			check(t, syscall.Stat(filepath.Join(dir, base), &stat))
+			list := make([]byte, 100)
+			n, err := unix.Getxattr(filepath.Join(dir, base), attribute, list)
+			if err != nil || !bytes.Equal(list[:n], aclFor(777)) || stat.Mode&0o777 != 0o640 || int(stat.Uid) != owner {
+				t.Errorf("%s has mode %o, owner %d, and another ACL or none (%v)", base, stat.Mode, stat.Uid, err)
+			}
+		}
+	}
+}
+
+func TestAFileGetsItsFolderAndLosesDeadNeighbours(t *testing.T) {
+	on, dir := side{T: t, host: hostHandle(t)}, t.TempDir()+"/a/b"
+	check(t, Save(t.Context(), on.host, dir+"/step-1.safetensors", nil, nil))
+	put(t, dir, ".step-2.safetensors.penstock-tmp0", []byte("dead"))
+	check(t, Save(t.Context(), on.host, dir+"/step-3.safetensors", nil, nil))
+	if left := names(t, dir); len(left) != 2 {
+		t.Errorf("the folder has %q", left)
+	}
+}
+
+func TestAnotherMachinesShardsStay(t *testing.T) {
+	m := fusemount.New(t, fusemount.Options{})
+	theirs := m.File("model-00001-of-00002.penstock-0123456789abcdef.safetensors", []byte("unfinished"))
+	check(t, Save(t.Context(), hostHandle(t), m.Dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: 9}))
+	testkit.FileHolds(t, theirs, []byte("unfinished"))
+}
+
+func TestMountsThatLackSomething(t *testing.T) {
+	want := append(byteTensors(1, 3*mib+1, 0, 5), random(2, "wide", F32, 7))
+	eachTarget(t, func(on side) {
+		m := fusemount.New(on, fusemount.Options{WriteInOrder: true})
+		check(on, on.startSave(on.Context(), m.Dir, on.placed(want, 2), &SaveOptions{MaxShardBytes: mib}).Wait())
+		err := on.startSave(on.Context(), m.Dir, nil, &SaveOptions{Checksums: true}).Wait()
+		testkit.Fails(on, err, errors.ErrUnsupported, "file system takes writes only in order")
+		on.loads(m.Backing, nil, want)
+
+		m = fusemount.New(on, fusemount.Options{NoRename: true})
+		testkit.Fails(on, on.startSave(on.Context(), m.Dir, want, nil).Wait(), errors.ErrUnsupported, "file system has no rename")
+		if left := names(on, m.Backing); len(left) > 0 {
+			on.Errorf("the folder has %q", left)
+		}
+	})
+}
+
+// vLLM takes every *.safetensors, narrowed by the index if there is one.
+func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
+	h, dir := hostHandle(t), foreignShards(t, t.TempDir(), byteTensors(1, 9, 9))
+	for _, limit := range []int64{0, 0, 9, 0} {
+		check(t, Save(t.Context(), h, dir, byteTensors(2, 9, 9), &SaveOptions{MaxShardBytes: limit}))
+		listed, err := loadIndex(weights.FS{}, filepath.Join(dir, indexName))
+		check(t, err)
+		if len(listed) != 2 || slices.Contains(listed.shards(), foreignShard(0, 2)) || limit == 0 && listed["t1"] != singleName {
+			t.Errorf("the index lists %v", listed)
+		}
+		testkit.FileHolds(t, filepath.Join(dir, foreignShard(0, 2)), encode(t, byteTensors(1, 9)))
+	}
+}
+
+func TestFilesNamedForAnotherLibrary(t *testing.T) {
+	on := side{T: t, host: hostHandle(t)}
+	for _, c := range []struct{ name, variant, single, index string }{
+		{"adapter_model", "", "adapter_model.safetensors", "adapter_model.safetensors.index.json"},
+		{"diffusion_pytorch_model", "fp16", "diffusion_pytorch_model.fp16.safetensors", "diffusion_pytorch_model.safetensors.index.fp16.json"},
+	} {
+		dir := t.TempDir()
+		put(t, dir, c.single, encode(t, byteTensors(9, 9, 9)))
+		for seed, limit := range []int64{9, 9, 0} {
+			want := byteTensors(uint64(seed), 9, 9)
+			check(t, Save(t.Context(), on.host, dir, want, &SaveOptions{Name: c.name, Variant: c.variant, MaxShardBytes: limit}))
+			on.loads(dir, &LoadOptions{Variant: c.variant}, want)
+			if left := names(t, dir); limit == 0 && !slices.Equal(left, []string{c.single}) || limit > 0 && (len(left) != 3 || !slices.Contains(left, c.index)) {
+				t.Errorf("the folder has %q", left)
+			}
+		}
+	}
+	for _, name := range []string{"../x", ".hidden", "x.safetensors", strings.Repeat("x", 300)} {
+		testkit.Fails(t, Save(t.Context(), on.host, t.TempDir(), nil, &SaveOptions{Name: name}), fs.ErrInvalid, "Name")
+	}
+}
+
+func TestAHostOnlySnapshot(t *testing.T) {
+	on, dir, want := side{T: t, host: hostHandle(t)}, t.TempDir(), append(byteTensors(1, 9*mib, 3, 0), random(2, "wide", F32, 9))
+	memory, err := on.host.Alloc(10 * mib)
+	check(t, err)
+	held, resume := holdAt(t, "create")
+	sources := on.placed(want, 1)
+	s := StartSave(held, on.host, dir, sources, &SaveOptions{HostSnapshot: memory, Checksums: true})
+	<-s.Released()
+	scribble(t, sources)
+	resume()
+	check(t, errors.Join(s.Wait(), memory.Free()))
+	on.loads(dir, &LoadOptions{Verify: VerifyAll}, want)
+}
+
+func TestSaveStream(t *testing.T) {
+	want := append(byteTensors(1, 0, 300*kib, 5, 0, 70*kib), random(2, "wide", F32, 9), random(3, "last", U8, 0))
+	var infos []Info
+	var all []byte
+	for _, x := range want {
+		infos, all = append(infos, x.Info), append(all, x.Host...)
+	}
+	on, dir := side{T: t, gpu: gpuHandle(t)}, t.TempDir()
+	save := func(data []byte, last error) error {
+		return SaveStream(t.Context(), on.gpu, dir, infos, func(yield func([]Data, error) bool) {
+			for part := range slices.Chunk(data, 99_999) {
+				batch := []Data{on.place(part[:7]), {Host: slices.Clone(part[7:])}}
+				if !yield(batch, nil) {
+					return
+				}
+				clear(batch[1].Host)
+			}
+			yield(nil, last)
+		}, &SaveOptions{Checksums: true, MaxShardBytes: 310 * kib})
+	}
+	check(t, save(all, nil))
+	before := names(t, dir)
+	testkit.Fails(t, save(all[1:], nil), fs.ErrInvalid, `1 short of the end of tensor "wide"`)
+	testkit.Fails(t, save(append(all, 0), nil), fs.ErrInvalid, "more bytes")
+	testkit.Fails(t, save(all, syscall.EPIPE), syscall.EPIPE)
+	if after := names(t, dir); !slices.Equal(before, after) {
+		t.Errorf("the folder had %q, and has %q", before, after)
+	}
+	on.loads(dir, &LoadOptions{Verify: VerifyAll}, want)
+}
