@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // examineFiles finds each file's size, and names every file that cannot be loaded, before any is read.
@@ -36,7 +37,7 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 		return err
 	}
 	switch format := in.Resembles(ctx); {
-	case o.shard != nil && format != "":
+	case o.shard != nil && (format != "" || weights.IsIndex(in.Name)):
 		return o.examineModel(ctx, env, f, in)
 	case o.shard != nil:
 		return usageErrorf("--shard-dim divides tensors, and %s is not a safetensors or GGUF file, an index or a model folder", f.Path)

@@ -131,7 +131,8 @@ func (s *scanner) entry(name string) Entry {
 		case "dtype":
 			e.DType = DType(s.text())
 		case "shape":
-			e.Shape = s.counts(make([]int64, 0, 2), key, maxDimensions)
+			s.shape = s.counts(s.shape[:0], key, maxDimensions)
+			e.Shape = append(make([]int64, 0, len(s.shape)), s.shape...)
 		default:
 			offsets = s.counts(offsets[:0], key, 2)
 		}

@@ -24,6 +24,7 @@ type scanner struct {
 	input string
 	at    int
 	token []byte
+	shape []int64 // grows here, so that each tensor's own is made once and exactly
 	depth int
 	ended bool // a read has met the end of the input
 	err   error

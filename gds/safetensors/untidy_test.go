@@ -122,6 +122,7 @@ func TestUntidyFolders(t *testing.T) {
 
 		"pipeline":          {folder: pipeline + "unet/$D$S=ab vae/$D$S=X images/a='x' lora$S=X", is: fs.ErrInvalid, cause: `pipeline, which is several models. Name one of its parts: "unet", "vae":`},
 		"cached pipeline":   {folder: "snapshots/a/model_index.json='{' snapshots/a/unet/$D$S=ab snapshots/a/lora$S=X", is: fs.ErrInvalid, cause: `"unet"`},
+		"no part is there":  {folder: pipeline + "images/a='x' whole$S=ab"},
 		"saved in pipeline": {folder: pipeline + "unet/$D$S=X model$S=ab"},
 	} {
 		t.Run(name, func(t *testing.T) {

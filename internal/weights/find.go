@@ -170,10 +170,10 @@ func (f FS) pipelineParts(dir string, l listing) (parts []string) {
 	var named map[string]json.RawMessage
 	text, err := f.ReadFile(f.Join(dir, pipelineFile), 1<<20)
 	if err == nil {
-		_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &named) // the folders stand in
+		_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &named) // if that fails, the folders stand in for the parts
 	}
 	for name, value := range named {
-		if strings.HasPrefix(string(value), "[") && (l.partial || l.has(name)) {
+		if strings.HasPrefix(string(value), "[") {
 			parts = append(parts, name)
 		}
 	}
@@ -181,7 +181,7 @@ func (f FS) pipelineParts(dir string, l listing) (parts []string) {
 		return l.visibleFolders()
 	}
 	slices.Sort(parts)
-	return parts
+	return slices.DeleteFunc(parts, func(name string) bool { return !l.partial && !l.has(name) })
 }
 
 // pieces returns the files that PyTorch's distributed checkpoint names so, unless an index says what to load.
