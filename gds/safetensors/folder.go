@@ -223,7 +223,7 @@ func (f *folder) maySweep(entry fs.DirEntry) bool {
 // sweep deletes the shards and drafts of ours that no index lists. What it cannot delete is only waste,
 // and the next save tries again.
 func (f *folder) sweep() {
-	commit.RemoveAllDead(f.dir)
+	f.RemoveAllDead(f.dir)
 	live, ok := f.indexed()
 	listing, err := os.ReadDir(f.dir)
 	if !ok || err != nil {

@@ -22,7 +22,7 @@ type joined struct {
 
 // openPieces opens a folder of PyTorch's distributed checkpoint. Only one of ours has records.
 func (src *source) openPieces(in weights.FS, dir string, listed []string) error {
-	records, err := record.ReadAll(func(base string, limit int64) ([]byte, error) { return in.ReadFile(in.Join(dir, base), limit) })
+	records, err := record.ReadAll(in.FilesOf(dir))
 	switch {
 	case errors.Is(err, record.ErrDamaged):
 		return malformed("%w", err)

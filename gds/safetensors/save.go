@@ -260,7 +260,7 @@ func (s *saver) run(ctx context.Context, forPath ticket, batches iter.Seq2[[]Dat
 	if s.names != nil {
 		return w.saveFolder(ctx, s.names)
 	}
-	commit.RemoveAllDead(dir)
+	commit.FSOf(ctx).RemoveAllDead(dir)
 	s.images[0].base = base
 	return w.write(ctx)
 }

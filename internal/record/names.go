@@ -43,6 +43,11 @@ func IsShard(base string) bool {
 	return strings.HasPrefix(base, "shard-") && shardPattern.MatchString(base)
 }
 
+// IsRecord reports whether base is the name of a record.
+func IsRecord(base string) bool {
+	return strings.HasPrefix(base, "shard-") && strings.HasSuffix(base, ".penstock.json")
+}
+
 // ListRanks words some ranks, in ascending order, as "rank 3" or "ranks 1, 4-9".
 func ListRanks(ranks []int) string {
 	const mostRuns = 50

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/penstock-go/penstock/internal/core/crc"
 )
@@ -27,7 +26,8 @@ const (
 type Record struct {
 	Version int    `json:"version"`
 	Job     string `json:"job"`  // the same for the ranks that met, and for no others
-	Save    int    `json:"save"` // how many saves of this checkpoint the job began before this one
+	Name    string `json:"name"` // that the checkpoint's folder was saved under
+	Save    int    `json:"save"` // how many saves of that name the job began before this one
 	Rank    int    `json:"rank"`
 	World   int    `json:"world"`
 	// Replicated names the tensors that this rank has too, and left to another.
@@ -37,11 +37,13 @@ type Record struct {
 
 // SameSave reports whether two records belong to one checkpoint.
 func (r *Record) SameSave(other *Record) bool {
-	return r.Job == other.Job && r.Save == other.Save && r.World == other.World
+	return r.Job == other.Job && r.Name == other.Name && r.Save == other.Save && r.World == other.World
 }
 
 // Mark returns the value of MarkKey in the shard that r stands for.
-func (r *Record) Mark() string { return fmt.Sprintf("%s %d %d %d", r.Job, r.Save, r.Rank, r.World) }
+func (r *Record) Mark() string {
+	return fmt.Sprintf("%s %d %d %d %s", r.Job, r.Save, r.Rank, r.World, r.Name)
+}
 
 // Every version starts so. The checksum is of all that follows its digits.
 const (
@@ -74,7 +76,7 @@ func Decode(file []byte) (*Record, error) {
 		return nil, fmt.Errorf("%w: it does not start with a checksum", ErrDamaged)
 	}
 	if stored, sum := string(body[:sumDigits]), fmt.Sprintf("%08x", crc.Of(body[sumDigits:])); stored != sum {
-		return nil, fmt.Errorf("%w: it has the CRC32C %s, and was saved with %s", ErrDamaged, sum, strconv.Quote(stored))
+		return nil, fmt.Errorf("%w: it has the CRC32C %s, and was saved with %q", ErrDamaged, sum, stored)
 	}
 	var r Record
 	err := json.Unmarshal(file, &r)

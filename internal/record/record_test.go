@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
-var sample = Record{Version: Version, Job: "0123456789abcdef", Save: 2, Rank: 1, World: 3, Replicated: []string{"norm"}, State: map[string][]byte{"seed": {0, 255}}}
+var sample = Record{Version: Version, Job: "0123456789abcdef", Name: "step-00000007", Save: 2, Rank: 1, World: 3, Replicated: []string{"norm"}, State: map[string][]byte{"seed": {0, 255}}}
 
 // sealed gives the rest of a record a right checksum.
 func sealed(rest string) []byte {

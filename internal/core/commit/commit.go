@@ -25,6 +25,8 @@ const (
 type FS struct {
 	// Before, if set, is called before each change with its kind and the path, and can fail it.
 	Before func(step, path string) error
+	// NoDeadDrafts says that the folder is new, so that RemoveAllDead need not search it.
+	NoDeadDrafts bool
 }
 
 func (c FS) step(step, path string) error {

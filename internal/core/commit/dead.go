@@ -43,7 +43,7 @@ func Hold(name string) (*os.File, error) {
 func Held(name string) (held, sure bool) {
 	f, err := openToLock(name)
 	if err != nil {
-		return false, errors.Is(err, fs.ErrNotExist)
+		return false, false
 	}
 	defer func() { _ = f.Close() }() // nothing was written
 	err = lock(f)
@@ -86,7 +86,10 @@ type pause struct {
 var largeFolder atomic.Pointer[pause]
 
 // RemoveAllDead is [RemoveDead] for the drafts of any name in a folder.
-func RemoveAllDead(dir string) {
+func (c FS) RemoveAllDead(dir string) {
+	if c.NoDeadDrafts {
+		return
+	}
 	began := time.Now()
 	if p := largeFolder.Load(); p != nil && p.dir == dir && began.Before(p.until) {
 		return

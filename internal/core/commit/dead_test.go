@@ -18,7 +18,7 @@ func TestRemovesDeadDraftsOfAnyName(t *testing.T) {
 	check(t, dead.File.Close())
 	live, err := FS{}.Begin(filepath.Join(dir, "b"))
 	check(t, err)
-	RemoveAllDead(dir)
+	FS{}.RemoveAllDead(dir)
 	check(t, live.Commit())
 	hasFiles(t, dir, 1)
 }
@@ -33,10 +33,10 @@ func TestAFreeLockProvesNothingOnAServer(t *testing.T) {
 	if _, sure := Held(theirs); exclusive || sure {
 		t.Errorf("the folder's lock is exclusive: %v; a free file is surely free: %v", exclusive, sure)
 	}
-	RemoveAllDead(m.Dir)
+	FS{}.RemoveAllDead(m.Dir)
 	hasFiles(t, m.Dir, 1)
 	long := time.Now().Add(-AbandonedAfter - time.Minute)
 	check(t, os.Chtimes(theirs, long, long))
-	RemoveAllDead(m.Dir)
+	FS{}.RemoveAllDead(m.Dir)
 	hasFiles(t, m.Dir, 0)
 }

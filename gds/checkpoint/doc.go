@@ -1,0 +1,23 @@
+// Package checkpoint saves one checkpoint from the many ranks of a job, and resumes from it on any number.
+//
+// The ranks are started by any launcher, and share only a folder. Each saves its [Piece] of each tensor:
+//
+//	run, err := checkpoint.Open(ctx, "runs/llama", checkpoint.Config{Rank: rank, World: world, Keep: 3})
+//	saving := checkpoint.StartSave(ctx, h, run, step, pieces, nil)
+//	<-saving.Released()       // the pieces may change again
+//	err = saving.WaitAll(ctx) // nil means that the checkpoint exists, durably
+//
+// and a later job loads whichever pieces it wants:
+//
+//	latest, err := checkpoint.Latest(ctx, "runs/llama")
+//	model, err := checkpoint.Load(ctx, h, latest, pieces, nil)
+//
+// # The contract
+//
+//   - A checkpoint exists only once every rank's part is durable, and the pieces cover each tensor exactly. After a
+//     kill or a power cut at any point, [Latest] finds a whole one if there ever was one.
+//   - The parts of different jobs never mix, nor do those of two saves of one step.
+//   - The data, the headers and the records have checksums.
+//   - On disk it is the sharded safetensors of PyTorch's distributed checkpoint. PyTorch loads it, and
+//     [safetensors.Load] loads it as one model. [Read] and [Load] take PyTorch's too.
+package checkpoint

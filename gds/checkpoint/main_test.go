@@ -1,0 +1,179 @@
+//go:build linux
+
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+)
+
+var check = testkit.Check
+
+func hostHandle(t testing.TB) *aio.Handle {
+	h, err := aio.New(aio.Config{})
+	check(t, err)
+	t.Cleanup(func() { check(t, h.Close()) })
+	return h
+}
+
+// gpuHandle is on the double or, with PENSTOCK_TEST_GPU=1, on a real GPU.
+func gpuHandle(t *testing.T) *gds.Handle {
+	if !cudadouble.RealGPU() {
+		cudadouble.Need(t)
+	}
+	h, err := gds.New(gds.Config{Mode: gds.ModeStaged, StagingBytes: 4 << 20})
+	if err != nil {
+		testkit.Lacks(t, testkit.GPU, "%v", err)
+	}
+	t.Cleanup(func() { check(t, h.Close()) })
+	return h
+}
+
+func random(seed uint64, name string, dtype safetensors.DType, shape ...int64) safetensors.Tensor {
+	info := safetensors.Info{Name: name, DType: dtype, Shape: shape}
+	return safetensors.Tensor{Info: info, Data: safetensors.Data{Host: testkit.Random(seed, int(info.Size()))}}
+}
+
+// generation has the same names and shapes for every seed, so that a mixture would load.
+func generation(seed uint64) []safetensors.Tensor {
+	return []safetensors.Tensor{
+		random(seed<<8, "weight", safetensors.BF16, 70, 501), random(seed<<8+1, "experts", safetensors.F32, 5, 4, 3),
+		random(seed<<8+2, "bias", safetensors.U8, 2), random(seed<<8+3, "step", safetensors.I64),
+	}
+}
+
+// bytesOf picks a piece's bytes out of the whole tensor, one element at a time.
+func bytesOf(whole safetensors.Tensor, p Piece) []byte {
+	if p.Start == nil {
+		return slices.Clone(whole.Host)
+	}
+	width := int64(whole.DType.Bits() / 8)
+	picked := make([]byte, 0, p.Size())
+	for i := range p.Size() / width {
+		var at int64
+		for d, step := len(p.Shape)-1, width; d >= 0; d-- {
+			at += (p.Start[d] + i%p.Shape[d]) * step
+			i, step = i/p.Shape[d], step*whole.Shape[d]
+		}
+		picked = append(picked, whole.Host[at:at+width]...)
+	}
+	return picked
+}
+
+func cutAll(t testing.TB, tensors []safetensors.Tensor, dim, rank, world int) (pieces []Piece) {
+	for _, whole := range tensors {
+		p, err := Cut(whole.Info, dim, rank, world)
+		check(t, err)
+		p.Host = bytesOf(whole, p)
+		pieces = append(pieces, p)
+	}
+	return pieces
+}
+
+// resumes checks that c gives these pieces, which are on the host.
+func resumes[H safetensors.Handle](t testing.TB, h H, c *Checkpoint, want []Piece) {
+	t.Helper()
+	empty := slices.Clone(want)
+	for i := range empty {
+		empty[i].Host = nil
+	}
+	m, err := Load(t.Context(), h, c, empty, &LoadOptions{Verify: safetensors.VerifyAll})
+	check(t, err)
+	for _, p := range want {
+		got := m.Tensor(p.Name)
+		if got.GPU != nil {
+			got.Host = make([]byte, got.GPU.Len())
+			check(t, got.GPU.CopyTo(got.Host))
+		}
+		testkit.SameBytes(t, fmt.Sprintf("%s %v at %v of %v", p.Name, p.Shape, p.Start, p.FullShape), got.Host, p.Host)
+	}
+	if m.Unverified > 0 {
+		t.Errorf("%d bytes are unverified", m.Unverified)
+	}
+	check(t, m.Free())
+}
+
+// together runs the ranks as goroutines.
+func together(world int, rank func(int) error) error {
+	errs := make([]error, world)
+	var running sync.WaitGroup
+	for i := range errs {
+		running.Go(func() { errs[i] = rank(i) })
+	}
+	running.Wait()
+	return errors.Join(errs...)
+}
+
+// A job is all the ranks of one, in this process.
+type job struct {
+	testing.TB
+	h    *aio.Handle
+	dir  string
+	runs []*Run
+}
+
+func openJob(t testing.TB, dir string, world, keep int) *job {
+	j := &job{t, hostHandle(t), dir, make([]*Run, world)}
+	check(t, together(world, func(rank int) (err error) {
+		j.runs[rank], err = Open(t.Context(), dir, Config{Rank: rank, World: world, Keep: keep})
+		return err
+	}))
+	t.Cleanup(j.close)
+	return j
+}
+
+func (j *job) close() {
+	for _, r := range j.runs {
+		check(j, r.Close())
+	}
+	j.runs = nil
+}
+
+func startGeneration(ctx context.Context, t testing.TB, h *aio.Handle, r *Run, step int64, seed uint64) *Saving {
+	pieces := cutAll(t, generation(seed), 1, r.cfg.Rank, r.cfg.World)
+	return StartSave(ctx, h, r, step, pieces, &SaveOptions{State: State{"seed": {byte(seed)}, "rank": {byte(r.cfg.Rank)}}})
+}
+
+func (j *job) start(rank int, step int64, seed uint64) *Saving {
+	return startGeneration(j.Context(), j, j.h, j.runs[rank], step, seed)
+}
+
+func (j *job) save(step int64, seed uint64) {
+	j.Helper()
+	check(j, together(len(j.runs), func(rank int) error { return j.start(rank, step, seed).WaitAll(j.Context()) }))
+}
+
+// latestSeed checks that Latest is one whole generation, with its state.
+func latestSeed(t testing.TB, h *aio.Handle, dir string) uint64 {
+	t.Helper()
+	c, err := Latest(t.Context(), dir)
+	check(t, err)
+	seed := c.State[0]["seed"][0]
+	for rank, state := range c.State {
+		if state["seed"][0] != seed || state["rank"][0] != byte(rank) {
+			t.Fatalf("the state is %v", c.State)
+		}
+	}
+	resumes(t, h, c, cutAll(t, generation(uint64(seed)), 0, 0, 1))
+	return uint64(seed)
+}
+
+func names(t testing.TB, dir string) (all []string) {
+	listing, err := os.ReadDir(dir)
+	check(t, err)
+	for _, entry := range listing {
+		all = append(all, entry.Name())
+	}
+	return all
+}
