@@ -121,7 +121,7 @@ linters:
             - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/internal/weights$
-            - github.com/penstock-go/penstock/remote$
+            - github.com/penstock-go/penstock/remote
         tool:
           files: ["${base-path}/internal/tool/**"]
           deny: [{pkg: github.com/penstock-go/penstock/ci, desc: imports run only downward}]

@@ -94,15 +94,10 @@ func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
 		return store.Folder(name), nil
 	case err == nil:
 		return store.NodeOf(name, object), nil
-	case name == w.named && mayBeFolder(u) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
+	case name == w.named && u.RawQuery == "" && !store.NamesFile(name) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
 		return store.Folder(name), nil
 	}
 	return nil, fmt.Errorf("%s: %w", where, err)
-}
-
-// mayBeFolder is for an address that gives nothing. A folder's need not, and its name may well have a dot.
-func mayBeFolder(u *url.URL) bool {
-	return u.RawQuery == "" && !slices.Contains([]string{".safetensors", ".json", ".gguf", ".bin"}, strings.ToLower(path.Ext(u.Path)))
 }
 
 func (w *webStore) List(_ context.Context, dir string) ([]store.Info, error) {

@@ -30,6 +30,20 @@ func TestAFolderOrAnIndex(t *testing.T) {
 	_ = fails(t, server.URL+"/none", nil, fs.ErrNotExist, server.URL+"/none", "no listings")
 }
 
+// So does S3, to a caller who may not list the bucket.
+func TestAServerThatDeniesWhatItLacks(t *testing.T) {
+	files := servers.NewFiles(tiny.Under("m/"))
+	server := servers.Start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if tiny.Files[strings.TrimPrefix(r.URL.Path, "/m/")] == nil {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		files.ServeHTTP(w, r)
+	}))
+	loads(t, server.URL+"/m", nil, tiny)
+	_ = fails(t, server.URL+"/other", nil, fs.ErrPermission, "403")
+}
+
 func TestOnlyWhatIsNeededIsFetched(t *testing.T) {
 	server := servers.Start(t, servers.NewFiles(model.Files))
 	fsys, name := open(t, server.URL, nil)

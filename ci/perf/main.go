@@ -21,6 +21,12 @@ func main() {
 		}
 		return
 	}
+	if dir := os.Getenv(serveVariable); dir != "" {
+		if err := serveFolder(dir); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	opts, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "perf:", err)

@@ -92,7 +92,18 @@ func planModelMemory(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	p.title, p.rounds = "A whole model against four of its layers", p.diskRounds
+	p.title = "A whole model against four of its layers"
+	p.addMemoryRows(c, m, func(ctx context.Context, opts *safetensors.LoadOptions) (*safetensors.Model, usage, error) {
+		return c.load(ctx, m.Dir, opts)
+	})
+	return nil
+}
+
+// A modelLoader loads a model with a new handle.
+type modelLoader func(context.Context, *safetensors.LoadOptions) (*safetensors.Model, usage, error)
+
+func (p *plan) addMemoryRows(c *card, m *model, load modelLoader) {
+	p.rounds = p.diskRounds
 	layers := func(t safetensors.Info) bool { return strings.Contains(t.Name, "0.") } // 0, 10, 20 and 30
 	part := *m
 	part.tensors = maps.Clone(m.tensors)
@@ -113,7 +124,7 @@ func planModelMemory(ctx context.Context, p *plan) error {
 			done := make(chan struct{})
 			go func() {
 				defer close(done)
-				got, _, err = c.load(ctx, m.Dir, opts)
+				got, _, err = load(ctx, opts)
 			}()
 			peak, peakErr := peakResident(done)
 			if <-done; err != nil {
@@ -124,7 +135,6 @@ func planModelMemory(ctx context.Context, p *plan) error {
 	}
 	small := add(&part, &safetensors.LoadOptions{Filter: layers})
 	p.want(goal{work: p.title, text: "the same host memory, within 10%", row: add(m, nil), lowestOf: []*row{small}, holds: atMost(1.1)})
-	return nil
 }
 
 func residentBytes() (int64, error) { return procfile.Bytes("/proc/self/status", "VmRSS") }

@@ -38,8 +38,9 @@ type model struct {
 
 type placed struct {
 	safetensors.Info
-	shard int
-	off   int64
+	shard  int
+	off    int64
+	byRows bool // even if its name is that of one which is cut by columns
 }
 
 // layOut does as transformers does: it fills shards in the order of the state dict, and sorts each by name.
@@ -83,7 +84,7 @@ func (m *model) addShard(tensors []safetensors.Info) {
 func (m *model) addFile(header []byte, tensors []safetensors.Info) {
 	off := int64(len(header))
 	for _, t := range tensors {
-		m.tensors[t.Name] = placed{t, len(m.headers), off}
+		m.tensors[t.Name] = placed{Info: t, shard: len(m.headers), off: off}
 		off += t.Size()
 	}
 	m.headers, m.sizes = append(m.headers, header), append(m.sizes, off)

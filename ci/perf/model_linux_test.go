@@ -11,10 +11,12 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/servers"
+	"github.com/penstock-go/penstock/internal/tool/minio"
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(rankVariable) != "" {
+	if os.Getenv(rankVariable) != "" || os.Getenv(serveVariable) != "" {
 		main()
 		return
 	}
@@ -43,6 +45,15 @@ func TestModelRowsRun(t *testing.T) {
 	standIn(t, program.Python, `echo answer 1.0
 		while read -r _; do echo 'answer {"seconds":1,"disk_bytes":1000000000}'; read -r _; echo answer true; done`)
 	requireMeasured(t, runTiny(t, "-groups", "dense-*,gguf,save", "-shrink", "64", "-tmpfs", t.TempDir()))
+}
+
+func TestRemoteRowsRun(t *testing.T) {
+	if _, err := minio.Find(); err != nil || testkit.Sanitized {
+		testkit.Lacks(t, "minio", "it runs without a sanitizer, and with MinIO (%v)", err)
+	}
+	servers.Isolate(t)
+	standIn(t, program.Python, `echo answer 1.0; while read -r _; do echo 'answer {"seconds":1}'; read -r _; echo answer true; done`)
+	requireMeasured(t, runTiny(t, "-groups", "remote-*", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
 func TestVerifyingFindsEachFault(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"strings"
 
@@ -47,13 +48,25 @@ func (s share) options() *safetensors.LoadOptions {
 	}}
 }
 
+// cutByRows returns m as a rank sees it that cuts every matrix by rows, and the options that load its share.
+func (s share) cutByRows(m model) (*model, *safetensors.LoadOptions) {
+	m.tensors = maps.Clone(m.tensors)
+	for name, t := range m.tensors {
+		t.byRows = true
+		m.tensors[name] = t
+	}
+	return &m, &safetensors.LoadOptions{Slice: func(t safetensors.Info) (*safetensors.Slice, error) {
+		return safetensors.Shard(-2, int(s.Rank), int(s.World))(t) // a vector has no such dimension
+	}}
+}
+
 // runs finds the share's bytes of t in its file, without the loader's help.
 func (s share) runs(t placed) (off, size, stride, count int64) {
 	if len(t.Shape) < 2 || s == whole {
 		return t.off, t.Size(), t.Size(), 1
 	}
 	count = 1
-	if cutByColumns(t.Name) {
+	if cutByColumns(t.Name) && !t.byRows {
 		count = t.Shape[0]
 	}
 	stride = t.Size() / count

@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,10 +46,8 @@ func (f FS) Find(q Query) (Found, error) {
 func (f FS) findIn(q Query, descent int) (Found, error) {
 	if q.Format != GGUF {
 		// These come first, and cost no listing. A save switches between the two.
-		for _, name := range standardNames("model", q.Variant) {
-			if f.exists(q.Path, name) {
-				return Found{Name: f.Join(q.Path, name), Format: Safetensors}, nil
-			}
+		if name := f.firstOf(q.Path, standardNames("model", q.Variant)); name != "" {
+			return Found{Name: name, Format: Safetensors}, nil
 		}
 	}
 	if revision := f.mainRevision(q.Path); descent > 0 && revision != "" {
@@ -93,6 +92,21 @@ func standardNames(stem, variant string) []string {
 		return []string{stem + ".safetensors", stem + ".safetensors.index.json"}
 	}
 	return []string{stem + "." + variant + ".safetensors", stem + ".safetensors.index." + variant + ".json"}
+}
+
+// firstOf returns the first of names that exists in dir, or "". One that is denied comes last, since a store that may
+// not be listed denies what it does not have.
+func (f FS) firstOf(dir string, names []string) (denied string) {
+	for _, name := range names {
+		name = f.Join(dir, name)
+		switch _, err := f.Lstat(name); {
+		case errors.Is(err, fs.ErrPermission):
+			denied = cmp.Or(denied, name)
+		case !errors.Is(err, fs.ErrNotExist):
+			return name
+		}
+	}
+	return denied
 }
 
 // exists leaves a broken link, or a lack of permission, for the opening to report.

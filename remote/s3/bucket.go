@@ -21,7 +21,8 @@ import (
 // A bucket is a store.Store. The SDK signs and parses, and the store's client sends, retries and checks.
 type bucket struct {
 	name   string
-	prefix string // a name that the address gave as a folder
+	named  string // what the address names in it
+	prefix bool   // the address gave that as a folder
 	client *store.Client
 	api    *sdk.Client
 
@@ -63,7 +64,7 @@ func (b *bucket) getter(key string) store.Getter {
 }
 
 func (b *bucket) Find(ctx context.Context, name string) (*store.Node, error) {
-	if name == b.prefix {
+	if name == b.named && b.prefix {
 		return store.Folder(name), nil
 	}
 	object, err := b.client.Pin(ctx, b.address(name), b.getter(name))
@@ -75,6 +76,8 @@ func (b *bucket) Find(ctx context.Context, name string) (*store.Node, error) {
 		page, listErr := b.listPage(ctx, &sdk.ListObjectsV2Input{Prefix: new(name + "/"), MaxKeys: new(int32(1))})
 		switch {
 		case listErr == nil && len(page.Contents) > 0:
+			return store.Folder(name), nil
+		case errors.Is(listErr, fs.ErrPermission) && name == b.named && !store.NamesFile(name):
 			return store.Folder(name), nil
 		case listErr != nil && !errors.Is(listErr, fs.ErrPermission):
 			err = listErr

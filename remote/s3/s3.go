@@ -59,9 +59,7 @@ func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name st
 	if err != nil {
 		return nil, "", fmt.Errorf("s3: open %s: %w", store.Redact(address), err)
 	}
-	if strings.HasSuffix(address, "/") {
-		b.prefix = name
-	}
+	b.named, b.prefix = name, strings.HasSuffix(address, "/")
 	return &FS{store.NewFS(ctx, b)}, name, nil
 }
 

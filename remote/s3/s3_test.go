@@ -265,7 +265,7 @@ func TestTheUsualSettings(t *testing.T) {
 		_, err := server.API.PutBucketPolicy(t.Context(), &sdk.PutBucketPolicyInput{Bucket: new(minio.Bucket), Policy: &policy})
 		check(t, err)
 		t.Setenv("AWS_ACCESS_KEY_ID", "")
-		loads(t, root+"public/", &s3.Options{Anonymous: true})
+		loads(t, root+"public", &s3.Options{Anonymous: true})
 	})
 }
 

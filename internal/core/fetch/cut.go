@@ -37,9 +37,9 @@ func (ps *pieces) spanBytes() (n int64) {
 }
 
 // cut removes and returns the first pieces that lie within limit bytes of the file. joins is asked about each after the
-// first, with the gap before it and the bytes that would then be covered without such gaps.
-func (ps *pieces) cut(limit int64, joins func(next track.Piece, gap, covered int64) bool) pieces {
-	taken := pieces{req: ps.req}
+// first, with the gap before it and the bytes that would then be covered without such gaps. It reuses into.
+func (ps *pieces) cut(into []track.Piece, limit int64, joins func(next track.Piece, gap, covered int64) bool) pieces {
+	taken := pieces{ps.req, into[:0]}
 	at := ps.start(ps.list[0])
 	stop := at + limit
 	var covered int64
@@ -78,7 +78,7 @@ func (ps *pieces) before(p track.Piece, stop int64) track.Piece {
 // cutSpan returns what one call of the source is to serve.
 func (ps *pieces) cutSpan(limit int64) pieces {
 	var gaps int64
-	return ps.cut(limit, func(_ track.Piece, gap, covered int64) bool {
+	return ps.cut(nil, limit, func(_ track.Piece, gap, covered int64) bool {
 		gaps += gap
 		return gap <= freeGapBytes || gaps <= covered/bytesPerGapByte
 	})

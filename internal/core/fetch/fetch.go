@@ -35,6 +35,7 @@ type fetch struct {
 	span    span
 	stage   Stage   // made at first use
 	scratch *[]byte // likewise
+	placed  []Placed
 	tally   route.Tally
 }
 
@@ -47,12 +48,13 @@ func (f *fetch) run() {
 	ctx, began := f.req.Context, time.Now()
 	f.span = span{ctx: ctx, file: f.job.file}
 	_, f.span.end = f.bounds()
+	var window pieces
 	for first := true; len(f.list) > 0; first = false {
 		if ctx.Err() != nil {
 			f.fail(track.Cancelled(ctx))
 			break
 		}
-		window := f.cutWindow()
+		window = f.cutWindow(window.list)
 		if f.tooLate(&window) {
 			continue
 		}
@@ -91,10 +93,10 @@ func (f *fetch) tooLate(window *pieces) bool {
 func (f *fetch) host(p track.Piece) []byte { return f.job.ranges[p.Index].Host }
 
 // cutWindow returns the next pieces that go the same way. A source that does not stream gets one call for them.
-func (f *fetch) cutWindow() pieces {
+func (f *fetch) cutWindow(into []track.Piece) pieces {
 	first := f.list[0]
 	alone := func(p track.Piece) bool { return f.span.file.streamer != nil && p.Len >= inPlaceBytes }
-	return f.cut(f.windowBytes, func(next track.Piece, _, _ int64) bool {
+	return f.cut(into, f.windowBytes, func(next track.Piece, _, _ int64) bool {
 		if f.host(first) == nil {
 			return f.host(next) == nil
 		}
@@ -165,15 +167,16 @@ func (f *fetch) moveToGPU(window *pieces, start, end int64) error {
 		f.stage.Drain(&f.tally)
 		return err
 	}
-	placed := make([]Placed, len(window.list))
-	for i, p := range window.list {
-		placed[i] = Placed{p, window.start(p) - start}
-		if rows := buf[placed[i].At:]; window.extent(p).Spacing.Strided() {
+	f.placed = f.placed[:0]
+	for _, p := range window.list {
+		at := window.start(p) - start
+		f.placed = append(f.placed, Placed{p, at})
+		if rows := buf[at:]; window.extent(p).Spacing.Strided() {
 			window.pack(p, rows, rows)
 		}
-		f.req.Sum(p.Index, p.Pos, buf[placed[i].At:][:p.Len])
+		f.req.Sum(p.Index, p.Pos, buf[at:][:p.Len])
 		f.tally.Bytes[route.Source] += p.Len
 	}
-	f.stage.Send(placed, &f.tally)
+	f.stage.Send(f.placed, &f.tally)
 	return nil
 }

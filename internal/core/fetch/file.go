@@ -88,8 +88,10 @@ func (s *span) begin(off int64) error {
 		}
 		s.body, s.at = body, off
 	}
-	if _, err := io.CopyN(io.Discard, s.body, off-s.at); err != nil {
-		return s.failed(err)
+	if off > s.at {
+		if _, err := io.CopyN(io.Discard, s.body, off-s.at); err != nil {
+			return s.failed(err)
+		}
 	}
 	s.at = off
 	return nil

@@ -5,10 +5,12 @@ import "time"
 const (
 	minWidth, maxWidth = 16, 256
 	// A wider pool is kept if it gains this much. If doubling gave nearly double, the next step is twice as long.
-	worthwhileGain, linearGain = 1.2, 1.6
+	worthwhileGain, linearGain = 1.15, 1.6
 	minSample                  = 25 * time.Millisecond
 	// After a trial that failed, the next comes after twice as many samples as this one did.
 	firstRest, maxRest = 4, 256
+	// Connections that are each this fast are more likely short of CPUs than of company, so trials are short and rare.
+	fastBytesPerSecond, fastRest = 200e6, 16
 	// A pool that has been idle this long may be used for another server.
 	forgetAfter = 5 * time.Second
 )
@@ -70,15 +72,18 @@ func (w *width) count(now time.Time, bytes int64, delay time.Duration, busy bool
 
 // judge takes a sample of the width in force, and picks the next.
 func (w *width) judge(now time.Time, rate float64) {
-	step := 2
+	step, fast := 2, rate/float64(w.now) >= fastBytesPerSecond
 	switch gain := rate / w.rate; {
 	case w.now == w.proven:
 		w.rest--
 	case gain < worthwhileGain:
 		w.rested = min(max(2*w.rested, firstRest), maxRest)
+		if fast {
+			w.rested = max(w.rested, fastRest)
+		}
 		w.now, w.rest = w.proven, w.rested
 	default:
-		if gain >= linearGain*float64(w.now)/float64(2*w.proven) {
+		if gain >= linearGain*float64(w.now)/float64(2*w.proven) && !fast {
 			step = 4
 		}
 		w.proven, w.rested = w.now, 0

@@ -40,6 +40,11 @@ func NodeOf(name string, o *Object) *Node {
 // Folder returns the node of a folder.
 func Folder(name string) *Node { return &Node{Info: Info{Path: name, Folder: true}} }
 
+// NamesFile is for a name of which the server says nothing. A folder need not answer, and its name may well have a dot.
+func NamesFile(name string) bool {
+	return slices.Contains([]string{".safetensors", ".json", ".gguf", ".bin"}, strings.ToLower(path.Ext(name)))
+}
+
 // An Info is an [fs.FileInfo].
 type Info struct {
 	Path     string
