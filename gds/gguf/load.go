@@ -82,7 +82,11 @@ func withSource[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opt
 		return fmt.Errorf("gguf: %w", err)
 	}
 	defer src.parts.close()
-	if err := load(to, src, opts.forLoader(src.Tensors)); err != nil {
+	err = weights.CheckRoomForTables(len(src.Tensors))
+	if err == nil {
+		err = load(to, src, opts.forLoader(src.Tensors))
+	}
+	if err != nil {
 		return fmt.Errorf("gguf: load %s: %w", name, err)
 	}
 	return nil

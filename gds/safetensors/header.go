@@ -74,7 +74,7 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 		case seen[name]:
 			s.fail("the header has %q twice", clip(name))
 		case name == metadataKey:
-			s.within("field", name, func() { h.metadata = s.stringMap(0, math.MaxInt) })
+			s.within("field", name, func() { h.metadata = s.stringMap(0, nil) })
 		default:
 			s.within("tensor", name, func() { h.entries = append(h.entries, s.entry(name)) })
 		}
@@ -93,20 +93,24 @@ func parseHeader(file io.ReaderAt, start []byte, size int64) (h header, err erro
 // The bound is for a header that is mostly something else.
 func likelyEntries(bytes int64) int { return int(min(bytes/typicalEntryBytes, 1<<12)) }
 
-func (s *scanner) stringMap(likely, most int) map[string]string {
+// stringMap stores what check makes of each value, if check is set.
+func (s *scanner) stringMap(likely int, check func(key, value string) string) map[string]string {
 	if s.null() {
 		return nil
 	}
 	m := make(map[string]string, likely)
 	s.object(func(key string) {
-		if _, twice := m[key]; twice {
-			s.fail("it has %q twice", clip(key))
-		} else if c, _ := s.peek(); c != '"' {
+		if c, _ := s.peek(); c != '"' {
 			s.fail("the value of %q is not a string", clip(key))
-		} else if len(m) == most {
-			s.fail("it has more than the limit of %d entries", most)
 		}
-		m[key] = s.text()
+		value, before := s.text(), len(m)
+		if check != nil {
+			value = check(key, value)
+		}
+		m[key] = value
+		if len(m) == before {
+			s.fail("it has %q twice", clip(key))
+		}
 	})
 	return m
 }

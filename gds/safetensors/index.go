@@ -45,7 +45,7 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 			s.fail("the index has weight_map twice")
 		default:
 			seen = true
-			s.within("field", key, func() { listed = s.stringMap(likelyEntries(size), maxIndexTensors) })
+			s.within("field", key, func() { listed = s.weightMap(likelyEntries(size)) })
 		}
 	})
 	if s.err != nil && s.ended {
@@ -54,29 +54,30 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	if s.end(); listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
 	}
-	if s.err != nil {
-		return nil, s.err
-	}
-	return listed, listed.cleanShards()
+	return listed, s.err
 }
 
-func (w weightMap) cleanShards() error {
-	checked := map[string]bool{}
-	for name, shard := range w {
-		if checked[shard] {
-			continue
+func (s *scanner) weightMap(likely int) weightMap {
+	var tensors int
+	cleaned := map[string]string{}
+	return s.stringMap(likely, func(name, shard string) string {
+		tensors++
+		if tensors > maxIndexTensors {
+			s.fail("it has more than the limit of %d tensors", maxIndexTensors)
+		}
+		if clean, checked := cleaned[shard]; checked {
+			return clean
 		}
 		// A symbolic link may lead anywhere, as those of the Hugging Face cache do. A name may not.
 		if !filepath.IsLocal(shard) || slices.Contains(strings.Split(filepath.ToSlash(shard), "/"), "..") {
-			return malformed("the index puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
+			s.fail("it puts tensor %q in %q, which is not a name within its folder", clip(name), clip(shard))
 		}
-		w[name] = filepath.Clean(shard)
-		checked[w[name]] = true
-		if len(checked) > maxIndexShards {
-			return malformed("the index has more than the limit of %d shards", maxIndexShards)
+		if len(cleaned) == maxIndexShards {
+			s.fail("it has more than the limit of %d shards", maxIndexShards)
 		}
-	}
-	return nil
+		cleaned[shard] = filepath.Clean(shard)
+		return cleaned[shard]
+	})
 }
 
 func (w weightMap) shards() []string {

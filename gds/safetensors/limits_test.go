@@ -87,3 +87,10 @@ func TestLoadAgainUnderAnAddressLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestIndexBeyondItsLimitIsRefusedUnread(t *testing.T) {
+	name := put(t, t.TempDir(), indexName, []byte(`{"weight_map":{}`+strings.Repeat(" ", 100)))
+	check(t, os.Truncate(name, maxIndexBytes+1))
+	_, err := Inspect(name)
+	testkit.Fails(t, err, ErrFormat, "the limit is 500000000")
+}

@@ -90,7 +90,8 @@ func withSource[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opt
 		return fmt.Errorf("safetensors: %w", err)
 	}
 	defer src.close()
-	if err = src.checkComplete(ctx, opts.Filter); err == nil {
+	err = cmp.Or(src.checkComplete(ctx, opts.Filter), weights.CheckRoomForTables(src.count()))
+	if err == nil {
 		err = load(to, src)
 	}
 	if err != nil {

@@ -2,10 +2,13 @@ package weights
 
 import (
 	"cmp"
+	"fmt"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/target"
 )
 
@@ -29,6 +32,19 @@ func ReadHeaders(files int, read func(i int) error) error {
 	}
 	_ = group.Wait() // the errors are in errs
 	return cmp.Or(errs...)
+}
+
+// CheckRoomForTables refuses a model with so many tensors that the loader's own tables could end the process.
+func CheckRoomForTables(tensors int) error {
+	const bytesEach, worthAsking = 1 << 10, 100_000
+	if tensors < worthAsking {
+		return nil
+	}
+	need := int64(tensors) * bytesEach
+	if room := hostmem.RoomFor(need); room < need {
+		return fmt.Errorf("keeping track of %d tensors takes %s, and the host has %s free: %w", tensors, describeBytes(need), describeBytes(room), syscall.ENOMEM)
+	}
+	return nil
 }
 
 // PrepareFor is [Prepare], if the model is likely to keep all the workers of a GPU's handle busy.
