@@ -26,23 +26,23 @@ func message(err error) *C.char {
 }
 
 //export guest_kinds
-func guest_kinds() *C.char { //nolint:revive // a C name
+func guest_kinds() *C.char {
 	return C.CString(strings.Join(slices.Sorted(maps.Keys(kinds)), " "))
 }
 
 //export guest_prepare
-func guest_prepare(kind, dir *C.char) *C.char { //nolint:revive // a C name
+func guest_prepare(kind, dir *C.char) *C.char {
 	current = prepare(C.GoString(kind), C.GoString(dir), trialBytes)
 	return message(current.err)
 }
 
 //export guest_call
-func guest_call() *C.char { return message(current.call()) } //nolint:revive // a C name
+func guest_call() *C.char { return message(current.call()) }
 
 //export guest_refusal
-func guest_refusal(stream C.uintptr_t) *C.char { //nolint:revive // a C name
+func guest_refusal(stream C.uintptr_t) *C.char {
 	return message(refusal(current, uintptr(stream)))
 }
 
 //export guest_finish
-func guest_finish() *C.char { return message(current.finish()) } //nolint:revive // a C name
+func guest_finish() *C.char { return message(current.finish()) }

@@ -7,7 +7,7 @@ type Sealed[T any] struct{ inside *T }
 // Seal wraps inside.
 func Seal[T any](inside *T) Sealed[T] { return Sealed[T]{inside} }
 
-func (s *Sealed[T]) unseal() *T { return s.inside }
+func (s *Sealed[T]) unseal() *T { return s.inside } //nolint:unused // Unseal calls it, through its constraint
 
 // Unseal returns the [View] of a gds.Buffer or the [StreamGuard] of a gds.Stream: nil for a nil or zero one.
 func Unseal[T, Public any, P interface {

@@ -76,7 +76,7 @@ func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 		_ = unix.Madvise(m.view.bytes, unix.MADV_DONTNEED) // the pages stay cached, and other visitors fault them in again
 	}
 	// One call costs less than the faults. Kernels before 5.14 do not know it.
-	if err := unix.Madvise(pages, unix.MADV_POPULATE_READ); err != nil && err != unix.EINVAL { //nolint:errorlint // a bare errno
+	if err := unix.Madvise(pages, unix.MADV_POPULATE_READ); err != nil && err != unix.EINVAL {
 		return false
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
