@@ -14,6 +14,8 @@ import (
 
 const (
 	maxJobsInFlight = 16
+	// Jobs end in order. While the oldest waits for a connection that has stalled, hundreds of others need work.
+	maxSourceJobsInFlight = 64
 	// maxOpenFiles bounds the objects that the handle has open. It is more than parallelObjects. A read in the order
 	// of tensors that lie in pieces keeps coming back to every object, and may have HeldObjects.
 	maxOpenFiles = 16
@@ -28,6 +30,7 @@ type reader struct {
 
 	files    map[int]target.File // by object
 	maxFiles int
+	maxJobs  int
 	objects  []objectState
 	inFlight []job // oldest first
 	failure  error // of a span that admit put off
@@ -46,7 +49,7 @@ type job struct {
 
 // newReader reads in the order of the wants if place is set, which it asks before each of their spans.
 func newReader(ctx context.Context, c *choice, jobBytes int64, place func(want int) bool) *reader {
-	r := &reader{choice: c, files: map[int]target.File{}, maxFiles: maxOpenFiles, objects: make([]objectState, len(c.src.Objects))}
+	r := &reader{choice: c, files: map[int]target.File{}, maxFiles: maxOpenFiles, maxJobs: maxJobsInFlight, objects: make([]objectState, len(c.src.Objects))}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	inOrder := place != nil
 	if c.scattered && inOrder {
@@ -84,6 +87,9 @@ func (r *reader) open(object int) bool {
 	if len(r.files) >= r.maxFiles || r.failure != nil {
 		return false
 	}
+	if r.src.Objects[object].source != nil {
+		r.maxJobs = maxSourceJobsInFlight
+	}
 	file, err := r.src.Objects[object].handTo(r.to)
 	if err != nil {
 		r.failure = err
@@ -110,7 +116,7 @@ func (r *reader) close(object int) error {
 
 // start starts as many jobs as it may.
 func (r *reader) start() error {
-	for len(r.inFlight) < maxJobsInFlight {
+	for len(r.inFlight) < r.maxJobs {
 		if r.ctx.Err() != nil {
 			return track.Cancelled(r.ctx)
 		}

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// A request that waits far longer than the others is dropped and made again. TCP needs 200 ms to resend a packet.
-	leastPatience = 250 * time.Millisecond
+	// A request that waits far longer than the others is dropped and made again.
+	leastPatience = 100 * time.Millisecond
 	// This is for a server that has not been timed yet.
 	firstPatience = time.Second
 )
@@ -62,6 +62,7 @@ type watch struct {
 	timer   *time.Timer
 	armed   time.Time // zero while it is not waiting for the server
 	sent    bool      // the request needs no more arming
+	excused bool      // this wait has had more time
 	longest time.Duration
 }
 
@@ -71,15 +72,34 @@ func (c *Client) watch(ctx context.Context) *watch {
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	w.ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { w.arm(false) }})
 	// A Transport of the caller's may never report that.
-	w.timer = time.AfterFunc(c.cfg.Timeout, func() { w.cancel(stall{w.patience}) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer = time.AfterFunc(c.cfg.Timeout, w.expire)
 	return w
+}
+
+func (w *watch) expire() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	waited := time.Since(w.armed)
+	switch {
+	case w.armed.IsZero() && !w.sent:
+		w.cancel(stall{w.client.cfg.Timeout})
+	case w.armed.IsZero() || waited < w.patience: // the wait has just ended
+	case waited > w.patience+leastPatience/4 && !w.excused:
+		// This process has been held up, by a CPU quota perhaps, and may not have looked at its sockets.
+		w.excused = true
+		w.timer.Reset(leastPatience)
+	default:
+		w.cancel(stall{waited})
+	}
 }
 
 func (w *watch) arm(forBody bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if forBody || !w.sent {
-		w.armed = time.Now()
+		w.armed, w.excused = time.Now(), false
 		w.timer.Reset(w.patience)
 	}
 }
