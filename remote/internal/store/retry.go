@@ -76,7 +76,8 @@ func (t *tries) begin(ctx context.Context) (context.Context, error) {
 	return context.WithValue(ctx, tryKey{}, try{t.stalls, time.Until(t.deadline)}), nil
 }
 
-func (t *tries) progress() { *t = tries{client: t.client, where: t.where, timeout: t.timeout} }
+// progress keeps the stalls, so that a server which pauses by habit is given more and more time.
+func (t *tries) progress() { t.failures, t.asked, t.deadline = 0, 0, time.Time{} }
 
 // failed returns nil, after a pause, if there is to be another try.
 func (t *tries) failed(ctx context.Context, err error) error {
@@ -94,7 +95,7 @@ func (t *tries) failed(ctx context.Context, err error) error {
 	wait := backOff/2 + rand.N(backOff/2)
 	t.failures++
 	if cause.stalled {
-		t.stalls++
+		t.stalls = min(t.stalls+1, maxTries)
 		wait = 0
 	}
 	t.asked += cause.wait
