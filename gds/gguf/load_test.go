@@ -128,6 +128,19 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 		holds(t, handed, lower)
 		testkit.SameBytes(t, "the caller's memory", own[:done], lower.Data)
 
+		corner := func(start int64) *LoadOptions {
+			return &LoadOptions{
+				Filter: func(x Info) bool { return x.Type == Q4_0 },
+				Parts: func(Info) ([]Part, error) {
+					return []Part{{Name: "lower", Slice: &Slice{0, 1, 2}, More: []Slice{{1, start, 96}}}}, nil
+				},
+			}
+		}
+		lower.Shape, lower.Data = []int64{1, 64}, lower.Data[18:]
+		loads(corner(32), lower)
+		_, err := LoadFS(t.Context(), h, fsys, name, corner(16))
+		testkit.Fails(t, err, fs.ErrInvalid, "block")
+
 		rest := all
 		for x, err := range TensorsFS(t.Context(), h, fsys, name, &LoadOptions{ReadAheadBytes: 2000}) {
 			check(t, err)
@@ -139,7 +152,7 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 			t.Errorf("the loop missed %d tensors", len(rest))
 		}
 
-		_, err := LoadFS(t.Context(), h, fsys, name, &LoadOptions{Slice: Shard(1, 0, 2)})
+		_, err = LoadFS(t.Context(), h, fsys, name, &LoadOptions{Slice: Shard(1, 0, 2)})
 		testkit.Fails(t, err, fs.ErrInvalid, `"Q4_0"`, "32 at a time", "only between blocks")
 	})
 }
