@@ -18,7 +18,8 @@ type Config struct {
 	Device int
 	Mode   Mode
 	// StagingBytes caps the host memory that the handle pins: 256 KiB to 64 GiB, and 128 MiB by default.
-	// Half is for plain requests and half for streams, and each is pinned only when it is needed.
+	// Half is for plain requests and half for streams, and each is pinned only when it is needed. Sources
+	// take half of the streams' share: see [Handle.OpenSource].
 	StagingBytes int64
 	// IO governs the file side. Its BlockSize is also the size of a staging buffer, and is 2 MiB by
 	// default. BlockSize and then Parallelism are lowered until two buffers for each worker fit the cap.

@@ -1,0 +1,51 @@
+package remote_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/remote"
+)
+
+// This loads into host memory. With a gds.Handle, the same calls load into a GPU's.
+func ExampleOpen() {
+	ctx := context.Background()
+	h, err := aio.New(aio.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer h.Close()
+
+	dir, err := os.MkdirTemp("", "model")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	bias := safetensors.Tensor{
+		Info: safetensors.Info{Name: "bias", DType: safetensors.U8, Shape: []int64{3}},
+		Data: safetensors.Data{Host: []byte{1, 2, 3}},
+	}
+	if err := safetensors.Save(ctx, h, dir, []safetensors.Tensor{bias}, nil); err != nil {
+		log.Fatal(err)
+	}
+	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
+	defer server.Close()
+
+	fsys, name, err := remote.Open(ctx, server.URL, nil) // or "hf://owner/model"
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer fsys.Close()
+	model, err := safetensors.LoadFS(ctx, h, fsys, name, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(model.Tensor("bias").Host, "by", model.Route)
+	// Output: [1 2 3] by source
+}
