@@ -18,7 +18,7 @@ import (
 var loadCommand = command{
 	name:    "load",
 	summary: "Load models or plain files into GPU or host memory, and print bytes, speed and route",
-	usage:   "PATH|ADDRESS... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --model] [--shard-dim N] [--variant NAME] [--fill-cache] [--sha256] [--json]",
+	usage:   "PATH|ADDRESS... [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--raw | --model] [--shard-dim N] [--verify auto|all|none] [--variant NAME] [--fill-cache] [--sha256] [--json]",
 	example: "penstock load models/llama --device 0 --sha256\npenstock load --model llama-Q4_K_M.gguf\npenstock load s3://bucket/models/llama\nmpirun -n 8 penstock load models/llama --shard-dim 0",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		var opts loadOptions
@@ -28,6 +28,8 @@ var loadCommand = command{
 		opts.input.declareForReading(fs)
 		fs.Var(&opts.shardDim, "shard-dim", "load only this rank's part of each tensor along dimension `N`, under torchrun, "+
 			"Slurm or Open MPI. Where it does not divide, the first ranks get one more; a tensor without it is loaded whole. Implies --model")
+		fs.Var(&opts.verify, "verify", "how much of a model to compare with its checksums: auto, all (which reads more for a slice, "+
+			"and fails without checksums) or none")
 		fs.BoolVar(&opts.hash, "sha256", false, "print the SHA-256 of each tensor or plain file as it lies in memory")
 		fs.BoolVar(&opts.json, "json", false, "print the report as JSON")
 		return opts.run
@@ -39,6 +41,7 @@ type loadOptions struct {
 	input                    inputFlags
 	raw, asModel, hash, json bool
 	shardDim                 dimFlag
+	verify                   verifyFlag
 	shard                    *shard // nil without --shard-dim
 }
 
@@ -52,11 +55,16 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 	if o.raw && (o.asModel || o.input.variant != "") {
 		return usageErrorf("--model and --variant are for tensors, and do not go with --raw")
 	}
+	if o.raw && o.shardDim.given {
+		return usageErrorf("--shard-dim divides tensors, and does not go with --raw")
+	}
 	if err := o.memory.validate(); err != nil {
 		return err
 	}
-	if err := o.findShard(); err != nil {
-		return err
+	if o.shardDim.given {
+		if o.shard, err = findShard(o.shardDim.dim, &o.memory, true); err != nil {
+			return err
+		}
 	}
 	files, total, err := o.examineFiles(ctx, env, names)
 	if err != nil {
@@ -126,6 +134,9 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 	if f.model != nil {
 		f.Bytes, f.Route, err = f.model.load(ctx, mem, f.Path, progress)
 		f.speed = speedOf(f.Bytes, time.Since(start))
+		if err == nil {
+			f.Unverified = &f.model.weights.Unverified
+		}
 		return err
 	}
 	file, err := f.input.OpenOn(ctx, mem.Target)

@@ -33,8 +33,14 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 	if !o.raw && (o.asModel || o.input.variant != "" || namesModel(in)) {
 		return o.examineModel(ctx, env, f, in)
 	}
-	if f.Bytes, err = inputSize(in); err != nil || o.raw {
+	if f.Bytes, err = inputSize(in); err != nil {
 		return err
+	}
+	if weights.Verify(o.verify) == weights.VerifyAll && (o.raw || o.shard == nil) {
+		return usageErrorf("--verify all is for tensors, and %s would be loaded as plain bytes. Use --model", f.Path)
+	}
+	if o.raw {
+		return nil
 	}
 	switch format := in.Resembles(ctx); {
 	case o.shard != nil && (format != "" || weights.IsIndex(in.Name)):
@@ -52,7 +58,7 @@ func (o *loadOptions) examineModel(ctx context.Context, env *environment, f *loa
 	if err != nil {
 		return err
 	}
-	f.model = &loadedModel{source: contents.Model, shard: o.shard}
+	f.model = &loadedModel{source: contents.Model, shard: o.shard, verify: weights.Verify(o.verify)}
 	f.Bytes, err = f.model.measure(contents.Entries)
 	return err
 }

@@ -3,17 +3,19 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/bits"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // namesModel goes by the name alone, so that a damaged model is an error and not a plain file.
@@ -32,10 +34,11 @@ func namesModel(in model.Input) bool {
 // A loadedModel is an input that is loaded as tensors.
 type loadedModel struct {
 	source        model.Model
+	verify        weights.Verify
 	shard         *shard // nil for whole tensors
 	uneven, whole int    // tensors whose dimension does not divide, and those that lack it
 
-	arrived atomic.Int64
+	arrived
 	weights *model.Loaded
 	tensors []tensorReport
 }
@@ -70,10 +73,8 @@ func (m *loadedModel) partOf(t model.Info) (int64, error) {
 	return int64(part), nil
 }
 
-func (m *loadedModel) Progress() int64 { return m.arrived.Load() }
-
 func (m *loadedModel) load(ctx context.Context, mem memory, path string, progress *meter) (total int64, r route, err error) {
-	opts := model.Options{OnProgress: func(done, _ int64) { m.arrived.Store(done) }}
+	opts := model.Options{OnProgress: m.arrived.set, Verify: m.verify}
 	if m.shard != nil {
 		opts.Slice = m.shard.slice
 	}
@@ -102,6 +103,12 @@ func (m *loadedModel) hash(ctx context.Context) error {
 }
 
 func (m *loadedModel) writeText(b *bufio.Writer) {
+	switch n := m.weights.Unverified; {
+	case m.source.Checksums && n == 0:
+		fmt.Fprintln(b, "  crc32c  every byte verified")
+	case m.source.Checksums:
+		fmt.Fprintf(b, "  crc32c  %d bytes unverified; --verify all leaves none\n", n)
+	}
 	if s := m.shard; s != nil {
 		fmt.Fprintf(b, "  shard   rank %d of %d (%s), along dimension %d\n", s.Rank, s.WorldSize, s.Launcher, s.Dim)
 		if m.uneven > 0 {
@@ -129,3 +136,21 @@ func tensorsOf(files []*loadedFile) (all []tensorReport) {
 	}
 	return all
 }
+
+// A verifyFlag is the value of --verify.
+type verifyFlag weights.Verify
+
+var verifyNames = []string{weights.VerifyAuto: "auto", weights.VerifyAll: "all", weights.VerifyNone: "none"}
+
+func (v *verifyFlag) Set(text string) error {
+	i := slices.Index(verifyNames, text)
+	if i < 0 {
+		return errors.New("want auto, all or none")
+	}
+	*v = verifyFlag(i)
+	return nil
+}
+
+func (v *verifyFlag) String() string { return verifyNames[*v] }
+
+func (*verifyFlag) Type() string { return "level" }

@@ -38,8 +38,9 @@ func (r loadReport) writeJSON(ctx context.Context, w io.Writer) error {
 type loadedFile struct {
 	Path string `json:"path"`
 	speed
-	Route  route  `json:"route"`
-	SHA256 string `json:"sha256,omitempty"`
+	Route      route  `json:"route"`
+	SHA256     string `json:"sha256,omitempty"`
+	Unverified *int64 `json:"unverified_bytes,omitempty"` // of a model
 
 	input  model.Input
 	buffer target.Buffer // of a plain file

@@ -32,7 +32,7 @@ func runScripts(t *testing.T, folder string, variables ...string) {
 			env.Values[scriptTest{}] = env.T()
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"lacks": lacks, "mkfile": mkfile, "mkgguf": mkgguf, "mkmodel": mkmodel, "status": wantStatus},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"flip": flip, "lacks": lacks, "mkfile": mkfile, "mkgguf": mkgguf, "mkmodel": mkmodel, "status": wantStatus},
 	})
 }
 
@@ -52,6 +52,15 @@ func mkfile(ts *testscript.TestScript, _ bool, args []string) {
 	measure.Pattern(size).Fill(data, 0)
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o644))
 	ts.Setenv("sum_"+args[0], fmt.Sprintf("%x", sha256.Sum256(data)))
+}
+
+// flip NAME OFFSET changes one bit of a file. A negative offset counts from its end.
+func flip(ts *testscript.TestScript, _ bool, args []string) {
+	data := []byte(ts.ReadFile(args[0]))
+	at, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	data[(at+len(data))%len(data)] ^= 1
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o644))
 }
 
 // status N PROGRAM ARG... is exec for a program that must exit with status N.

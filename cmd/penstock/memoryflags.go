@@ -57,6 +57,22 @@ func (f *memoryFlags) declare(fs *pflag.FlagSet) {
 	f.config.declare(fs)
 }
 
+// declareOnHost is declare for a command that only passes bytes through, and so leaves the GPUs alone unless it is asked.
+func (f *memoryFlags) declareOnHost(fs *pflag.FlagSet) {
+	f.declare(fs)
+	fs.Lookup("device").Usage = "the memory to go through: a GPU's number or host, as `N|host` (default: host)"
+}
+
+func (f *memoryFlags) wantsGPU() bool {
+	return f.device.given && !f.device.host || f.mode != gds.ModeAuto
+}
+
+// openOnHost goes with declareOnHost.
+func (f *memoryFlags) openOnHost(env *environment) (memory, error) {
+	f.device.host = !f.wantsGPU()
+	return f.open(env)
+}
+
 func (f *memoryFlags) validate() error {
 	if f.device.host && f.mode != gds.ModeAuto {
 		return usageErrorf("--mode %s is a way to a GPU, and does not go with --device host", f.mode)

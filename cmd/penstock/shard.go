@@ -81,42 +81,36 @@ func inSlurmStep() bool {
 
 func isSet(variable string) bool { return os.Getenv(variable) != "" }
 
-// findShard reads the launcher's variables, and chooses the GPU if --device did not.
-func (o *loadOptions) findShard() (err error) {
-	if !o.shardDim.given {
-		return nil
-	}
-	if o.raw {
-		return usageErrorf("--shard-dim divides tensors, and does not go with --raw")
-	}
+// findShard reads the launcher's variables. With onGPU, it chooses the GPU if --device did not.
+func findShard(dim int, memory *memoryFlags, onGPU bool) (_ *shard, err error) {
 	i := slices.IndexFunc(launchers, launcher.started)
 	if i < 0 {
-		return usageErrorf("--shard-dim needs a rank, and none of RANK, OMPI_COMM_WORLD_RANK, PMI_RANK and SLURM_PROCID is set. " +
+		return nil, usageErrorf("--shard-dim needs a rank, and none of RANK, OMPI_COMM_WORLD_RANK, PMI_RANK and SLURM_PROCID is set. " +
 			"Start it with torchrun, mpirun or srun, or set RANK and WORLD_SIZE")
 	}
-	l, s := launchers[i], &shard{Dim: o.shardDim.dim, Launcher: launchers[i].name}
+	l, s := launchers[i], &shard{Dim: dim, Launcher: launchers[i].name}
 	world := l.worldSize[len(l.worldSize)-1]
 	if i := slices.IndexFunc(l.worldSize, isSet); i >= 0 {
 		world = l.worldSize[i]
 	}
 	if s.Rank, err = l.number(l.rank); err != nil {
-		return err
+		return nil, err
 	}
 	if s.WorldSize, err = l.number(world); err != nil {
-		return err
+		return nil, err
 	}
 	if s.Rank >= s.WorldSize {
-		return usageErrorf("--shard-dim: %s is %d, and must be less than %s, which is %d", l.rank, s.Rank, world, s.WorldSize)
+		return nil, usageErrorf("--shard-dim: %s is %d, and must be less than %s, which is %d", l.rank, s.Rank, world, s.WorldSize)
 	}
 	// A batch script runs once, yet has the variables of the job's first task.
 	if l.name == slurm && s.WorldSize > 1 && (isSet("SLURM_JOB_ID") || isSet("SLURM_JOBID")) && !inSlurmStep() {
-		return usageErrorf("--shard-dim: this is a Slurm batch script with no step, so only rank %d of %d would be loaded. "+
+		return nil, usageErrorf("--shard-dim: this is a Slurm batch script with no step, so only rank %d of %d would be loaded. "+
 			"Start the command with srun, or set RANK and WORLD_SIZE", s.Rank, s.WorldSize)
 	}
-	if o.shard = s; !o.memory.device.given {
-		o.memory.device.ordinal, err = l.gpu()
+	if onGPU && !memory.device.given {
+		memory.device.ordinal, err = l.gpu()
 	}
-	return err
+	return s, err
 }
 
 func (l launcher) number(variable string) (int, error) {

@@ -48,7 +48,8 @@ func (in Input) OpenOn(ctx context.Context, to target.Target) (target.File, erro
 // A Model is an input whose format is known.
 type Model struct {
 	Input
-	Format weights.Format
+	Format    weights.Format
+	Checksums bool // every file has them; only Inspect finds out
 
 	found string // the file or index that stands for it
 }
@@ -68,7 +69,7 @@ func (in Input) Detect(ctx context.Context) (Model, error) {
 	if format == "" {
 		format = cmp.Or(formatOf(files, in.Name), weights.Safetensors)
 	}
-	return Model{in, format, found.Name}, nil
+	return Model{Input: in, Format: format, found: found.Name}, nil
 }
 
 // Resembles returns the format that a file's first bytes or else its name suggest, or "".

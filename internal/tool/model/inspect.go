@@ -3,9 +3,11 @@ package model
 import (
 	"context"
 	"fmt"
+	"path"
 
 	"github.com/penstock-go/penstock/gds/gguf"
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
@@ -80,7 +82,10 @@ func (c *Contents) readSafetensors(ctx context.Context, name string) error {
 	c.Notes = firstFew(read.PassedOver, "tensors were passed over", func(e safetensors.Entry) string {
 		return fmt.Sprintf("passed over tensor %q in %s, as the index does not list it there", weights.Clip(e.Name), e.File)
 	})
-	c.Warnings = describeConflicts(read.Conflicts)
+	c.Checksums, c.Warnings = read.Checksums, describeConflicts(read.Conflicts)
+	if _, placed := read.Metadata[record.PlacesKey]; placed && record.IsShard(path.Base(c.found)) {
+		c.Warnings = append(c.Warnings, name+" has only one rank's pieces of a checkpoint. Name its folder for the whole tensors")
+	}
 	return nil
 }
 

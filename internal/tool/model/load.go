@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/penstock-go/penstock/gds"
@@ -16,6 +17,14 @@ type Options struct {
 	Slice          func(Info) (*weights.Slice, error)
 	OnProgress     func(done, total int64)
 	ReadAheadBytes int64
+	Verify         weights.Verify
+	// OnDamage is told of a tensor that differs from its checksums, and the load goes on.
+	OnDamage func(tensor string, err error)
+	// OnUnverified is told, for each tensor of a loop, how many of its bytes were compared with no checksum.
+	OnUnverified func(bytes int64)
+
+	filter func(Info) bool
+	parts  func(Info) ([]weights.Part, error) // which set only Name and More
 }
 
 func (m Model) safetensorsOptions(o Options) *safetensors.LoadOptions {
@@ -25,6 +34,20 @@ func (m Model) safetensorsOptions(o Options) *safetensors.LoadOptions {
 			s, err := o.Slice(ofSafetensors(t))
 			return (*safetensors.Slice)(s), err
 		}
+	}
+	if o.parts != nil {
+		opts.Filter = func(t safetensors.Info) bool { return o.filter(ofSafetensors(t)) }
+		opts.Parts = func(t safetensors.Info) (theirs []safetensors.Part, _ error) {
+			parts, err := o.parts(ofSafetensors(t))
+			for _, p := range parts {
+				theirs = append(theirs, safetensors.Part{Name: p.Name, More: slicesAs[safetensors.Slice](p.More)})
+			}
+			return theirs, err
+		}
+	}
+	opts.Verify = safetensors.Verify(o.Verify)
+	if o.OnDamage != nil {
+		opts.OnDamage = func(t safetensors.Info, err error) error { o.OnDamage(t.Name, err); return nil }
 	}
 	return opts
 }
@@ -37,7 +60,24 @@ func (m Model) ggufOptions(o Options) *gguf.LoadOptions {
 			return (*gguf.Slice)(s), err
 		}
 	}
+	if o.parts != nil {
+		opts.Filter = func(t gguf.Info) bool { return o.filter(ofGGUF(t)) }
+		opts.Parts = func(t gguf.Info) (theirs []gguf.Part, _ error) {
+			parts, err := o.parts(ofGGUF(t))
+			for _, p := range parts {
+				theirs = append(theirs, gguf.Part{Name: p.Name, More: slicesAs[gguf.Slice](p.More)})
+			}
+			return theirs, err
+		}
+	}
 	return opts
+}
+
+func slicesAs[Slice safetensors.Slice | gguf.Slice](all []weights.Slice) (theirs []Slice) {
+	for _, s := range all {
+		theirs = append(theirs, Slice(s))
+	}
+	return theirs
 }
 
 // A Tensor is a description and its bytes.
@@ -48,9 +88,10 @@ type Tensor struct {
 
 // Loaded is a model in memory.
 type Loaded struct {
-	Tensors []Tensor
-	Route   gds.Route
-	Free    func() error
+	Tensors    []Tensor
+	Route      gds.Route
+	Unverified int64
+	Free       func() error
 }
 
 // Load is the format's LoadFS.
@@ -69,7 +110,7 @@ func load[H target.Handle](ctx context.Context, h H, m Model, o Options) (*Loade
 	if err != nil {
 		return nil, err
 	}
-	loaded := &Loaded{Tensors: make([]Tensor, len(got.Tensors)), Route: got.Route, Free: got.Free}
+	loaded := &Loaded{Tensors: make([]Tensor, len(got.Tensors)), Route: got.Route, Unverified: got.Unverified, Free: got.Free}
 	for i, t := range got.Tensors {
 		loaded.Tensors[i] = Tensor{ofSafetensors(t.Info), target.Data(t.Data)}
 	}
@@ -77,6 +118,9 @@ func load[H target.Handle](ctx context.Context, h H, m Model, o Options) (*Loade
 }
 
 func loadGGUF[H target.Handle](ctx context.Context, h H, m Model, o Options) (*Loaded, error) {
+	if o.Verify == weights.VerifyAll {
+		return nil, fmt.Errorf("%s cannot be verified: GGUF has no checksums", m.Name)
+	}
 	got, err := gguf.LoadFS(ctx, h, m.fsys(), m.Name, m.ggufOptions(o))
 	if err != nil {
 		return nil, err
@@ -84,6 +128,7 @@ func loadGGUF[H target.Handle](ctx context.Context, h H, m Model, o Options) (*L
 	loaded := &Loaded{Tensors: make([]Tensor, len(got.Tensors)), Route: got.Route, Free: got.Free}
 	for i, t := range got.Tensors {
 		loaded.Tensors[i] = Tensor{ofGGUF(t.Info), target.Data(t.Data)}
+		loaded.Unverified += loaded.Tensors[i].Bytes
 	}
 	return loaded, nil
 }
@@ -103,12 +148,17 @@ func (m Model) Tensors(ctx context.Context, to target.Target, o Options) iter.Se
 }
 
 func tensors[H target.Handle](ctx context.Context, h H, m Model, o Options) iter.Seq2[OwnedTensor, error] {
+	if o.OnUnverified == nil {
+		o.OnUnverified = func(int64) {}
+	}
 	if m.Format == weights.GGUF {
 		return converted(gguf.TensorsFS(ctx, h, m.fsys(), m.Name, m.ggufOptions(o)), func(t *gguf.OwnedTensor) OwnedTensor {
+			o.OnUnverified(t.Size())
 			return OwnedTensor{Tensor{ofGGUF(t.Info), target.Data(t.Data)}, t.Free}
 		})
 	}
 	return converted(safetensors.TensorsFS(ctx, h, m.fsys(), m.Name, m.safetensorsOptions(o)), func(t *safetensors.OwnedTensor) OwnedTensor {
+		o.OnUnverified(t.Unverified)
 		return OwnedTensor{Tensor{ofSafetensors(t.Info), target.Data(t.Data)}, t.Free}
 	})
 }

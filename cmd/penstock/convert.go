@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/pflag"
+
+	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/tool/model"
+)
+
+const (
+	defaultShardBytes = 4 << 30
+	defaultPatience   = 30 * time.Minute
+)
+
+var convertCommand = command{
+	name:    "convert",
+	summary: "Write a model or checkpoint as safetensors with checksums, alone or from many ranks",
+	usage: "PATH|ADDRESS DESTINATION [--max-shard-size SIZE | --shard-dim N [--timeout TIME]] [--device N|host] " +
+		"[--mode auto|direct|cufile|staged] [--config FILE] [--variant NAME] [--fill-cache] [--json]",
+	example: "penstock convert runs/llama/step-00001000 models/llama\npenstock convert model-F16.gguf model.safetensors\n" +
+		"mpirun -n 8 penstock convert models/llama pieces --shard-dim 0",
+	setup: func(fs *pflag.FlagSet) runFunc {
+		opts := convertOptions{flags: fs}
+		fs.Var(&opts.shardBytes, "max-shard-size", "for a folder, the most tensor data in one file (default: 4G)")
+		fs.Var(&opts.shardDim, "shard-dim", "under torchrun, Slurm or MPI, write this rank's part of each tensor along dimension `N` into one checkpoint")
+		fs.DurationVar(&opts.patience, "timeout", defaultPatience, "with --shard-dim, the `time` to wait for the other ranks to come, and again for them to finish")
+		opts.memory.declareOnHost(fs)
+		opts.input.declareForReading(fs)
+		fs.BoolVar(&opts.json, "json", false, "print the report as JSON")
+		return opts.run
+	},
+}
+
+type convertOptions struct {
+	flags      *pflag.FlagSet
+	memory     memoryFlags
+	input      inputFlags
+	shardBytes sizeFlag
+	shardDim   dimFlag
+	patience   time.Duration
+	json       bool
+}
+
+// A convertReport is what convert prints. Its JSON fields are a promise to scripts.
+type convertReport struct {
+	Schema int    `json:"schema"`
+	Path   string `json:"path"`
+	Device string `json:"device"`
+	speed
+	Tensors int    `json:"tensors"`
+	Shard   *shard `json:"shard,omitempty"`
+}
+
+func (o *convertOptions) validate(args []string) error {
+	if len(args) < 2 || args[1] == "" {
+		return usageErrorf("name a model or a checkpoint, and the file or folder to write")
+	}
+	sized, toFile := o.flags.Changed("max-shard-size"), model.IsFileName(args[1])
+	switch {
+	case isAddress(args[1]):
+		return usageErrorf("the destination has to be local, and %s is an address", shown(args[1]))
+	case toFile && (sized || o.shardDim.given):
+		return usageErrorf("--max-shard-size and --shard-dim write a folder, and %s is the name of one file", args[1])
+	case sized && o.shardDim.given:
+		return usageErrorf("with --shard-dim each rank writes one file, so it does not go with --max-shard-size")
+	case sized && o.shardBytes <= 0 || o.patience <= 0:
+		return usageErrorf("--max-shard-size and --timeout have to be more than 0")
+	case o.flags.Changed("timeout") && !o.shardDim.given:
+		return usageErrorf("--timeout goes with --shard-dim")
+	case !toFile:
+		o.shardBytes = cmp.Or(o.shardBytes, defaultShardBytes)
+	}
+	return errors.Join(refuseArguments(args[2:]), o.memory.validate())
+}
+
+func (o *convertOptions) run(ctx context.Context, env *environment, args []string) (err error) {
+	if err := o.validate(args); err != nil {
+		return err
+	}
+	r := convertReport{Schema: 1, Path: args[1]}
+	if o.shardDim.given {
+		if r.Shard, err = findShard(o.shardDim.dim, &o.memory, o.memory.wantsGPU()); err != nil {
+			return err
+		}
+	}
+	in, err := o.input.open(ctx, env, args[0])
+	if err != nil {
+		return err
+	}
+	contents, err := env.inspectModel(ctx, in)
+	if err != nil {
+		return err
+	}
+	if err := contents.CheckConvertible(); err != nil {
+		return fmt.Errorf("%s: %w", shown(args[0]), err)
+	}
+	if contents.MetadataTypes != nil {
+		env.remark("note", "GGUF's metadata is left out, and the tensors keep GGUF's names")
+	}
+	mem, err := o.memory.openOnHost(env)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, mem.Close()) }()
+	if err := o.convert(ctx, env, model.Conversion{From: contents, Through: mem.Target, To: args[1]}, &r); err != nil {
+		return err
+	}
+	r.Device = mem.id()
+	if o.json {
+		return writeJSON(env.stdout, r)
+	}
+	return writeText(env.stdout, r.text())
+}
+
+func (o *convertOptions) convert(ctx context.Context, env *environment, c model.Conversion, r *convertReport) error {
+	var written []safetensors.Info
+	total := c.From.Bytes()
+	if r.Shard != nil {
+		total /= int64(r.Shard.WorldSize)
+	}
+	elapsed, err := whileShowing(env, total, func(onProgress func(done, total int64)) (err error) {
+		c.OnProgress = onProgress
+		if s := r.Shard; s != nil {
+			written, err = c.Together(ctx, model.Team{Dim: s.Dim, Rank: s.Rank, World: s.WorldSize, Patience: o.patience})
+		} else {
+			written, err = c.Alone(ctx, int64(o.shardBytes))
+		}
+		return err
+	})
+	var bytes int64
+	for _, t := range written {
+		bytes += t.Size()
+	}
+	r.speed, r.Tensors = speedOf(bytes, elapsed), len(written)
+	return err
+}
+
+func (r *convertReport) text() string {
+	what := english.Plural(r.Tensors, "tensor", "")
+	if s := r.Shard; s != nil {
+		what = fmt.Sprintf("the part of rank %d of %d, %s,", s.Rank, s.WorldSize, english.Plural(r.Tensors, "piece", ""))
+	}
+	return fmt.Sprintf("Wrote %s to %s, with checksums: %s\n", what, printable(r.Path), r.speed)
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/pflag"
+
+	"github.com/penstock-go/penstock/internal/tool/model"
+)
+
+var verifyCommand = command{
+	name:    "verify",
+	summary: "Read all of a model or checkpoint, and name each tensor that differs from its checksums",
+	usage:   "PATH|ADDRESS [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--variant NAME] [--fill-cache] [--json]",
+	example: "penstock verify runs/llama/step-00001000\npenstock verify s3://bucket/models/llama --json",
+	setup: func(fs *pflag.FlagSet) runFunc {
+		var opts verifyOptions
+		opts.memory.declareOnHost(fs)
+		opts.input.declareForReading(fs)
+		fs.BoolVar(&opts.json, "json", false, "print the report as JSON")
+		return opts.run
+	},
+}
+
+type verifyOptions struct {
+	memory memoryFlags
+	input  inputFlags
+	json   bool
+}
+
+// A verifyReport is what verify prints. Its JSON fields are a promise to scripts.
+type verifyReport struct {
+	Schema int    `json:"schema"`
+	Path   string `json:"path"`
+	Device string `json:"device"`
+	speed
+	Tensors    int      `json:"tensors"`
+	Checksums  bool     `json:"checksums"`
+	Unverified int64    `json:"unverified_bytes"`
+	Damaged    []damage `json:"damaged"`
+}
+
+type damage struct {
+	Tensor string `json:"tensor"`
+	Error  string `json:"error"`
+}
+
+// arrived is the progress of a model's tensors.
+type arrived struct{ done atomic.Int64 }
+
+func (a *arrived) Progress() int64 { return a.done.Load() }
+
+func (a *arrived) set(done, _ int64) { a.done.Store(done) }
+
+// whileShowing draws a bar while work reads total bytes, and times it.
+func whileShowing(env *environment, total int64, work func(onProgress func(done, total int64)) error) (time.Duration, error) {
+	var progress meter
+	var bytes arrived
+	progress.watch(&bytes)
+	defer progress.show(env.stderr, total)()
+	start := time.Now()
+	err := work(bytes.set)
+	return time.Since(start), err
+}
+
+func (o *verifyOptions) run(ctx context.Context, env *environment, args []string) (err error) {
+	if len(args) == 0 {
+		return usageErrorf("name a model or a checkpoint")
+	}
+	if err := errors.Join(refuseArguments(args[1:]), o.memory.validate()); err != nil {
+		return err
+	}
+	in, err := o.input.open(ctx, env, args[0])
+	if err != nil {
+		return err
+	}
+	contents, err := env.inspectModel(ctx, in)
+	if err != nil {
+		return err
+	}
+	mem, err := o.memory.openOnHost(env)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, mem.Close()) }()
+	r := verifyReport{Schema: 1, Path: shown(args[0]), Device: mem.id(), Tensors: len(contents.Entries), Checksums: contents.Checksums, Damaged: []damage{}}
+	elapsed, err := whileShowing(env, contents.Bytes(), func(onProgress func(done, total int64)) error {
+		return r.readAll(ctx, mem, contents, onProgress)
+	})
+	if err != nil {
+		return in.Explain(err)
+	}
+	r.speed = speedOf(contents.Bytes(), elapsed)
+	if o.json {
+		err = writeJSON(env.stdout, r)
+	} else {
+		err = writeText(env.stdout, r.text())
+	}
+	if err == nil && len(r.Damaged) > 0 {
+		return fmt.Errorf("%s is damaged, in %s", r.Path, describeDamaged(r.Damaged))
+	}
+	return err
+}
+
+func (r *verifyReport) readAll(ctx context.Context, mem memory, contents *model.Contents, onProgress func(done, total int64)) error {
+	named := map[string]bool{}
+	opts := model.Options{
+		OnProgress:   onProgress,
+		OnUnverified: func(bytes int64) { r.Unverified += bytes },
+		OnDamage: func(tensor string, err error) {
+			if !named[tensor] {
+				named[tensor], r.Damaged = true, append(r.Damaged, damage{tensor, err.Error()})
+			}
+		},
+	}
+	for _, err := range contents.Stream(ctx, mem.Target, contents.Whole(), opts) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeDamaged(all []damage) string {
+	if len(all) == 1 {
+		return fmt.Sprintf("tensor %q", shorten(all[0].Tensor))
+	}
+	return fmt.Sprintf("tensor %q and %d more", shorten(all[0].Tensor), len(all)-1)
+}
+
+func (r *verifyReport) text() string {
+	var b strings.Builder
+	for _, d := range r.Damaged {
+		fmt.Fprintln(&b, printable(d.Error))
+	}
+	fmt.Fprintf(&b, "Read %s of %s: %s\n", english.Plural(r.Tensors, "tensor", ""), printable(r.Path), r.speed)
+	switch {
+	case len(r.Damaged) > 0:
+	case r.Checksums:
+		b.WriteString("Every byte matches its checksum.\n")
+	case r.Unverified == r.Bytes:
+		b.WriteString("It has no checksums, so only its structure was checked. 'penstock convert' adds them.\n")
+	default:
+		fmt.Fprintf(&b, "Some of its files have no checksums: %d bytes are unverified, and the rest match.\n", r.Unverified)
+	}
+	return b.String()
+}
