@@ -13,7 +13,7 @@ while (($#)); do
   steps+=("$1")
   shift
 done
-((${#steps[@]})) || steps=(build check asis cufile safetensors models kernel pytorch guest sanitizer thorough bench dist soak perf)
+((${#steps[@]})) || steps=(build check asis cufile safetensors checkpoint models kernel pytorch guest sanitizer thorough bench dist soak perf)
 flags=("$@")
 
 PENSTOCK_GPU_LOGS=$(realpath -m "${PENSTOCK_GPU_LOGS:-$(mktemp -d)}")

@@ -40,6 +40,7 @@ conda minio minio-server=2025.01.20.14.49.07
 conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
+conda pytorch 'pytorch=2.12.1=cpu*' safetensors numpy
 go mod download
 
 apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f

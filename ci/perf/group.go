@@ -45,6 +45,8 @@ var allGroups = []group{
 	{"small-tensors", false, planSmallTensors},
 	{"gguf", false, planGGUF},
 	{"save", true, planSave},
+	{"checkpoint-save", false, planCheckpointSave},
+	{"checkpoint-load", false, planCheckpointLoad},
 	{"host-read", true, planHostRead},
 	{"host-write", true, planHostWrite},
 	{"host-random", true, planHostRandom},

@@ -17,6 +17,9 @@ type usage struct {
 	CPUSeconds float64 `json:"cpu_seconds"`
 	DiskBytes  int64   `json:"disk_bytes"`
 	Note       string  `json:"note"`
+	// Of a checkpoint's save.
+	ReleasedSeconds float64 `json:"released_seconds"`
+	PeakMiB         float64 `json:"peak_mib"`
 }
 
 // withNewHandle meters gds.New and work, which returns a note. Close is not metered.
@@ -30,7 +33,7 @@ func (c *card) withNewHandle(work func(h *gds.Handle) (note string, err error)) 
 	note, err := work(h)
 	elapsed, cpu := time.Since(start), cpuTime()-cpuBefore
 	read, afterErr := procfile.Bytes("/proc/self/io", "read_bytes")
-	return usage{elapsed.Seconds(), cpu.Seconds(), read - readBefore, note}, errors.Join(beforeErr, err, afterErr, h.Close())
+	return usage{Seconds: elapsed.Seconds(), CPUSeconds: cpu.Seconds(), DiskBytes: read - readBefore, Note: note}, errors.Join(beforeErr, err, afterErr, h.Close())
 }
 
 func (c *card) load(ctx context.Context, path string, opts *safetensors.LoadOptions) (got *safetensors.Model, u usage, err error) {

@@ -47,6 +47,14 @@ func TestModelRowsRun(t *testing.T) {
 	requireMeasured(t, runTiny(t, "-groups", "dense-*,gguf,save", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
+func TestCheckpointRowsRun(t *testing.T) {
+	if testkit.Sanitized {
+		testkit.Lacks(t, testkit.Unsanitized, "it starts eight processes, and has thousands of tensors")
+	}
+	standIn(t, program.Python, `echo answer 1.0; while read -r _; do echo 'answer {"seconds":1}'; read -r _; echo answer true; done`)
+	requireMeasured(t, runTiny(t, "-groups", "checkpoint-*", "-shrink", "64", "-tmpfs", t.TempDir()))
+}
+
 func TestRemoteRowsRun(t *testing.T) {
 	if _, err := minio.Find(); err != nil || testkit.Sanitized {
 		testkit.Lacks(t, "minio", "it runs without a sanitizer, and with MinIO (%v)", err)

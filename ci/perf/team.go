@@ -15,10 +15,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/ci/internal/program"
+	"github.com/penstock-go/penstock/gds/checkpoint"
 )
 
 //go:embed peer.py
 var peerScript string
+
+//go:embed dcp.py
+var dcpScript string
 
 // rankVariable holds a device's ordinal, and makes this program one of the ranks.
 const rankVariable = "PENSTOCK_PERF_RANK_DEVICE"
@@ -28,8 +32,9 @@ const rankVariable = "PENSTOCK_PERF_RANK_DEVICE"
 type job struct {
 	*model
 	share
-	Settings settings `json:"settings,omitempty"`
-	SaveTo   string   `json:"save_to,omitempty"`
+	Settings   settings   `json:"settings,omitempty"`
+	SaveTo     string     `json:"save_to,omitempty"`
+	Checkpoint *saveOrder `json:"checkpoint,omitempty"`
 }
 
 // settings are a peer's keyword arguments.
@@ -50,6 +55,9 @@ func (r *rig) start(ctx context.Context, t team) func() ([]*program.Session, err
 	prog, args := program.Program{Name: self, Env: []string{fmt.Sprint(rankVariable, "=", r.device)}}, []string(nil)
 	if t.library != string(ours) {
 		prog, args = program.Python, []string{"-c", peerScript, t.library, fmt.Sprint("cuda:", r.device)}
+	}
+	if t == dcpRanks {
+		args[1] = dcpScript
 	}
 	sessions := make([]*program.Session, t.size)
 	var starting errgroup.Group
@@ -77,7 +85,7 @@ func (r *rig) stop(t team) error {
 	return nil
 }
 
-// ask releases the ranks together. The time is that of the slowest, and the rest of the usage is their sum.
+// ask releases the ranks together. The time is that of the slowest, the memory the highest, and the rest their sum.
 func (r *rig) ask(ctx context.Context, t team, j job, verify bool) (total usage, err error) {
 	sessions, err := r.start(ctx, t)()
 	if err != nil {
@@ -112,7 +120,8 @@ func (r *rig) ask(ctx context.Context, t team, j job, verify bool) (total usage,
 		return total, errors.Join(err, r.stop(t))
 	}
 	for _, u := range usages {
-		total = usage{max(total.Seconds, u.Seconds), total.CPUSeconds + u.CPUSeconds, total.DiskBytes + u.DiskBytes, u.Note}
+		total = usage{max(total.Seconds, u.Seconds), total.CPUSeconds + u.CPUSeconds, total.DiskBytes + u.DiskBytes, u.Note,
+			max(total.ReleasedSeconds, u.ReleasedSeconds), max(total.PeakMiB, u.PeakMiB)}
 	}
 	return total, nil
 }
@@ -132,6 +141,7 @@ func serveAsRank(ctx context.Context, device string) error {
 		return err
 	}
 	fmt.Println("answer ready")
+	rank := goRank{card: c}
 	for requests := json.NewDecoder(os.Stdin); ; {
 		j := job{model: &model{}}
 		if err := requests.Decode(&j); errors.Is(err, io.EOF) {
@@ -139,7 +149,7 @@ func serveAsRank(ctx context.Context, device string) error {
 		} else if err != nil {
 			return err
 		}
-		got, u, err := c.load(ctx, j.Dir, j.options())
+		u, afterwards, err := rank.do(ctx, j)
 		answer, jsonErr := json.Marshal(u)
 		if err := errors.Join(err, jsonErr); err != nil {
 			return err
@@ -148,10 +158,34 @@ func serveAsRank(ctx context.Context, device string) error {
 		if err := requests.Decode(new(bool)); err != nil {
 			return err
 		}
-		j.layOut()
-		if err := c.verifyModel(ctx, j.model, j.share, got); err != nil {
+		if err := afterwards(); err != nil {
 			return err
 		}
 		fmt.Println("answer true")
 	}
+}
+
+type goRank struct {
+	*card
+	saver *savingRank
+}
+
+// do also returns what is left for when all the ranks have answered.
+func (r *goRank) do(ctx context.Context, j job) (u usage, afterwards func() error, err error) {
+	switch {
+	case j.Checkpoint == nil:
+		got, u, err := r.load(ctx, j.Dir, j.options())
+		return u, func() error {
+			j.layOut()
+			return r.verifyModel(ctx, j.model, j.share, got)
+		}, err
+	case j.Checkpoint.Prepare:
+		j.layOut()
+		r.saver, err = r.newSavingRank(ctx, j.model, j.share, checkpoint.Config{Rank: int(j.Rank), World: int(j.World)}, &closers{})
+	case r.saver == nil:
+		err = errors.New("the ranks were started again after a failure, and have no tensors")
+	default:
+		u, err = r.saver.save(ctx, r.card, j.Checkpoint)
+	}
+	return u, r.saver.wipeSnapshot, err
 }
