@@ -60,7 +60,7 @@ func (c *hubCache) ref() string {
 	return commitPattern.FindString(strings.TrimSpace(string(text)))
 }
 
-func (c *hubCache) holdsSnapshot() bool { return c.find(".") != nil }
+func (c *hubCache) holdsSnapshot() bool { return c.commit != "" && c.find(".") != nil }
 
 func (c *hubCache) find(name string) *store.Node {
 	return localNode(name, c.path("snapshots", c.commit, name))

@@ -67,6 +67,8 @@ func TestTheNextStartIsLocal(t *testing.T) {
 	}
 
 	hub.Close()
+	check(t, os.RemoveAll(inCache(".no_exist", commit))) // which Python does not write for a whole snapshot
+	loads(t, repo+"@"+commit, nil, model)
 	var book logbook
 	loads(t, repo, &remote.Options{Logger: book.logger()}, model)
 	if !strings.Contains(book.text.String(), "the cached revision is used") {

@@ -46,6 +46,6 @@ func ExampleOpen() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(model.Tensor("bias").Host, "by", model.Route)
+	fmt.Printf("%v by %s\n", model.Tensor("bias").Host, model.Route)
 	// Output: [1 2 3] by source
 }

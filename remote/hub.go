@@ -66,7 +66,7 @@ func openHub(ctx context.Context, address string, opts *Options) (*FS, string, e
 // pin finds the commit. Without the Hub it is the one that the cache saw last.
 func (h *hubStore) pin(ctx context.Context) error {
 	if h.settings.offline {
-		h.away = fmt.Errorf("HF_HUB_OFFLINE is set. Unset it to ask the Hub: %w", fs.ErrNotExist)
+		h.away = store.Explained("HF_HUB_OFFLINE is set. Unset it to ask the Hub", fs.ErrNotExist)
 	}
 	if commitPattern.MatchString(h.repo.revision) {
 		h.commit = h.repo.revision
@@ -85,7 +85,7 @@ func (h *hubStore) pin(ctx context.Context) error {
 		h.away = err
 	}
 	if h.commit = h.cache.ref(); h.commit == "" {
-		return h.notCached()
+		return h.notCached(h.away)
 	}
 	if !h.settings.offline {
 		h.client.Logger().WarnContext(ctx, "the Hub cannot be reached, so the cached revision is used", "commit", h.commit, "cause", h.away.Error())
@@ -93,7 +93,15 @@ func (h *hubStore) pin(ctx context.Context) error {
 	return nil
 }
 
-func (h *hubStore) notCached() error { return fmt.Errorf("it is not in the cache, and %w", h.away) }
+// notCached is for when the Hub is not to be had. If the commit is cached, a name that it lacks is taken not to exist, so that
+// a loader goes on to the next that it may have.
+func (h *hubStore) notCached(why error) error {
+	err := fmt.Errorf("it is not in the cache, and %w", why)
+	if h.cache.holdsSnapshot() {
+		return store.Explained(err.Error(), why, fs.ErrNotExist)
+	}
+	return err
+}
 
 // at returns a URL of the endpoint. The parts are escaped already.
 func (h *hubStore) at(parts ...string) *url.URL { return h.url.JoinPath(parts...) }
@@ -106,14 +114,15 @@ func (h *hubStore) Find(ctx context.Context, name string) (*store.Node, error) {
 	switch {
 	case node != nil:
 		return node, h.remember()
-	case h.away != nil && h.cache.holdsSnapshot():
-		return nil, store.Explained(h.notCached().Error(), h.away, fs.ErrNotExist)
 	case h.away != nil:
-		return nil, h.notCached()
+		return nil, h.notCached(h.away)
 	case h.cache.knownAbsent(name):
 		return nil, fmt.Errorf("the repository has no such file: %w", fs.ErrNotExist)
 	}
 	node, err := h.findFile(ctx, name)
+	if store.Unavailable(err) {
+		return nil, h.notCached(err)
+	}
 	if r, ok := errors.AsType[*store.Refusal](err); !ok || r.Code != "EntryNotFound" {
 		return node, err
 	}

@@ -45,7 +45,7 @@ func (h *hubStore) List(ctx context.Context, dir string) ([]store.Info, error) {
 		}
 	}
 	if !h.cache.holdsSnapshot() {
-		return nil, fmt.Errorf("it is not in the cache, and %w", err)
+		return nil, h.notCached(err)
 	}
 	return h.cache.list(dir)
 }

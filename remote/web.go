@@ -90,7 +90,7 @@ func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
 	})
 	object, err := w.client.Pin(ctx, where, l.get)
 	switch {
-	case err == nil && strings.HasSuffix(l.current.Load().url.Path, "/"): // as servers redirect for a folder
+	case err == nil && l.current.Load().url.Path == u.Path+"/": // as servers redirect for a folder
 		return store.Folder(name), nil
 	case err == nil:
 		return store.NodeOf(name, object), nil

@@ -196,16 +196,39 @@ func TestAServerWithoutRanges(t *testing.T) {
 	_ = fails(t, server.URL+"/large.safetensors", nil, errors.ErrUnsupported, "does not serve ranges")
 }
 
-func TestAnEmptyFileTakesOneRequest(t *testing.T) {
+func TestAnEmptyFile(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusRequestedRangeNotSatisfiable} {
 		server := servers.Start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
 		fsys, name := open(t, server.URL+"/empty.bin", nil)
 		content, err := fs.ReadFile(fsys, name)
 		check(t, err)
-		if requests := server.Requests(); len(content) > 0 || len(requests) != 1 {
-			t.Errorf("got %d bytes by %d requests", len(content), len(requests))
+		for _, r := range server.Requests() {
+			if len(content) > 0 || strings.Contains(r.Header.Get("Range"), "--") {
+				t.Errorf("got %d bytes by %v", len(content), r.Header)
+			}
 		}
 	}
+}
+
+func TestASmallFileIsNotTakenForAnother(t *testing.T) {
+	files := servers.NewFiles(map[string][]byte{"a.bin": []byte("12345")})
+	server := servers.Start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/part.bin":
+			w.Header().Set("Content-Range", "bytes 0-1/5")
+			fmt.Fprint(w, "12")
+		case r.Header.Get("Range") == "bytes=0-4095":
+			w.WriteHeader(http.StatusRequestedRangeNotSatisfiable)
+		default:
+			files.ServeHTTP(w, r)
+		}
+	}))
+	fsys, _ := open(t, server.URL, nil)
+	if content, err := fs.ReadFile(fsys, "a.bin"); string(content) != "12345" {
+		t.Errorf("got %q, %v", content, err)
+	}
+	_, err := fs.ReadFile(fsys, "part.bin")
+	testkit.Fails(t, err, err, "status 200")
 }
 
 func TestRetryAfterIsObeyed(t *testing.T) {

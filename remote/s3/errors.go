@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"regexp"
 
 	"github.com/aws/smithy-go"
@@ -26,7 +27,9 @@ func refusalOf(err error) error {
 	resp := answer.Response.Response
 	r := &store.Refusal{Status: resp.StatusCode, Header: resp.Header}
 	if said, ok := errors.AsType[smithy.APIError](err); ok {
-		r.Code, r.Text = store.Scrub(said.ErrorCode(), resp.Request), store.Scrub(said.ErrorMessage(), resp.Request)
+		// The secrets are in the headers. The query has words that a message needs, such as GetObject.
+		signed := &http.Request{URL: &url.URL{}, Header: resp.Request.Header}
+		r.Code, r.Text = store.Scrub(said.ErrorCode(), signed), store.Scrub(said.ErrorMessage(), signed)
 	}
 	return r
 }

@@ -67,7 +67,7 @@ func useMinIO(t *testing.T) *minio.Server {
 	}
 	servers.Isolate(t)
 	shared.Do(func() {
-		if shared.dir, shared.err = os.MkdirTemp("", "minio"); shared.err != nil {
+		if shared.dir, shared.err = os.MkdirTemp("", "minio"); shared.err != nil { //nolint:usetesting // it outlasts the test
 			return
 		}
 		if shared.server, shared.err = minio.Start(t.Context(), program, shared.dir); shared.err == nil {

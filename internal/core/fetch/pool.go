@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
@@ -177,11 +178,13 @@ func (p *Pool) start(f *File, share int) {
 	p.fetches.Go(next.run)
 }
 
-// windowBytes gives each fetch room for two windows: one that fills while the other is copied.
+// windowBytes gives each fetch room for two windows: one that fills while the other is copied. An eighth is left
+// for other sources, in case all of those hang.
 func (p *Pool) windowBytes(width int) int64 {
 	const least, most = 128 << 10, 8 << 20
 	room := cmp.Or(p.WindowsBytes, HostWindowsBytes)
-	return min(max(room/2/int64(width), least), most, room)
+	even := room * 7 / 16 / int64(width) &^ (hostmem.MaxAlign - 1)
+	return min(max(even, least), most, room)
 }
 
 // arrived counts a window, and returns the size of the next. delay is what the fetch waited for its first one, or 0.

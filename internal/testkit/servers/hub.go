@@ -66,7 +66,7 @@ func StartHub(tb testing.TB) *Hub {
 		_ = h.CDN.Listener.Close()
 		h.CDN.Listener = listener
 	}
-	h.CDN.Server.Start()
+	h.CDN.Start()
 	tb.Setenv("HF_ENDPOINT", h.URL)
 	return h
 }

@@ -63,14 +63,14 @@ type Server struct {
 // Start serves h for as long as the test lasts.
 func Start(tb testing.TB, h http.Handler) *Server {
 	s := unstarted(tb, h)
-	s.Server.Start()
+	s.Start()
 	return s
 }
 
 // StartTLS is Start with a certificate that nobody trusts.
 func StartTLS(tb testing.TB, h http.Handler) *Server {
 	s := unstarted(tb, h)
-	s.Server.StartTLS()
+	s.StartTLS()
 	return s
 }
 

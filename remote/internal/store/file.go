@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -75,7 +76,7 @@ func (f *file) Read(p []byte) (n int, err error) {
 	}
 	n, err = f.body.Read(p)
 	f.off += int64(n)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = f.body.Close()
 		f.body = nil
 	}

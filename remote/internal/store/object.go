@@ -52,9 +52,10 @@ func rangeHeader(off, n int64) http.Header {
 
 func (o *Object) pin(ctx context.Context) error {
 	resp, err := o.get(ctx, rangeHeader(0, headBytes))
-	if r, ok := errors.AsType[*Refusal](err); ok && r.Status == http.StatusRequestedRangeNotSatisfiable {
-		if span := r.Header.Get("Content-Range"); span == "" || span == "bytes */0" {
-			return nil // an empty object has no first byte
+	if beyondEnd(err) { // some servers do not clip a range
+		if resp, err = o.get(ctx, rangeHeader(0, 1)); beyondEnd(err) {
+			o.size, o.head = 0, nil
+			return nil
 		}
 	}
 	if err != nil {
@@ -65,7 +66,7 @@ func (o *Object) pin(ctx context.Context) error {
 		return err
 	}
 	o.etag, o.modified = resp.Header.Get("ETag"), resp.Header.Get("Last-Modified")
-	if resp.StatusCode == http.StatusOK {
+	if isWhole(resp) {
 		return o.keepWhole(resp)
 	}
 	n, size, err := checkRange(resp, 0, headBytes)
@@ -75,6 +76,17 @@ func (o *Object) pin(ctx context.Context) error {
 	o.size, o.head = size, make([]byte, n)
 	_, err = io.ReadFull(&rangeBody{resp.Body, n}, o.head)
 	return err
+}
+
+func beyondEnd(err error) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Status == http.StatusRequestedRangeNotSatisfiable
+}
+
+// isWhole does not believe a server that sends a part with the status of the whole.
+func isWhole(resp *http.Response) bool {
+	part := resp.Header.Get("Content-Range")
+	return resp.StatusCode == http.StatusOK && (part == "" || part == fmt.Sprintf("bytes 0-%d/%d", resp.ContentLength-1, resp.ContentLength))
 }
 
 func (o *Object) keepWhole(resp *http.Response) (err error) {
@@ -158,7 +170,7 @@ func (o *Object) check(resp *http.Response, off, n int64) (got int64, err error)
 	if now := resp.Header.Get(name); now != pinned {
 		return 0, changed("its %s was '%s', and is now '%s'", name, Scrub(pinned, nil), Scrub(now, nil))
 	}
-	if resp.StatusCode == http.StatusOK {
+	if isWhole(resp) {
 		if n != o.size || resp.ContentLength != n {
 			return 0, errNoRanges
 		}

@@ -110,8 +110,8 @@ func (t *tries) failed(ctx context.Context, err error) error {
 	case t.failures == maxTries || time.Until(t.deadline) <= wait:
 		return gaveUp{fmt.Errorf("gave up after %d tries: %w", t.failures, cause.error)}
 	}
-	if cause.forAll {
-		t.client.pause.Store(new(time.Now().Add(cause.wait)))
+	if until, pause := time.Now().Add(cause.wait), t.client.pause.Load(); cause.forAll && (pause == nil || until.After(*pause)) {
+		t.client.pause.Store(&until)
 	}
 	t.client.cfg.Logger.Log(ctx, t.client.levelOf(cause.wait), "trying again", "address", t.where, "in", wait.Round(time.Millisecond), "cause", cause.Error())
 	return sleep(ctx, wait)
