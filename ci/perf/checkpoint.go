@@ -77,7 +77,7 @@ func planCheckpointSave(ctx context.Context, p *plan) error {
 	})
 	theirs := p.addDCP(m)
 
-	tenth := figure("Peak host memory that a rank adds, for a tenth of the tensors", mebibytes)
+	tenth := figure("Peak host memory that a rank adds, with a tenth of each tensor", mebibytes)
 	p.add(tenth, func(ctx context.Context) (float64, error) {
 		u, err := p.saveStep(ctx, m, saveOrder{Tenth: true})
 		return u.PeakMiB, err
@@ -215,10 +215,10 @@ func planCheckpointLoad(ctx context.Context, p *plan) error {
 	return nil
 }
 
-// warmCheckpoint returns the path of one with all the tensors, which it saves if need be.
+// warmCheckpoint returns the path of one that is no tenth, which it saves if need be.
 func (p *plan) warmCheckpoint(ctx context.Context, m *model) (string, error) {
 	c, err := checkpoint.Latest(ctx, m.Dir)
-	if err != nil || len(c.Tensors) < len(m.tensors) {
+	if err != nil || c.Tensors[0].Size() != m.tensors[c.Tensors[0].Name].Size() {
 		if _, err := p.saveStep(ctx, m, saveOrder{}); err != nil {
 			return "", err
 		}

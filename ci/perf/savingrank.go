@@ -19,7 +19,7 @@ import (
 type saveOrder struct {
 	Prepare  bool               `json:"prepare"` // only make the tensors, and meet
 	Snapshot bool               `json:"snapshot"`
-	Tenth    bool               `json:"tenth"`            // every tenth tensor, by name
+	Tenth    bool               `json:"tenth"`            // of each tensor; for a peer, of the tensors
 	Shapes   map[string][]int64 `json:"shapes,omitempty"` // for a peer
 }
 
@@ -74,6 +74,22 @@ func (c *card) newSavingRank(ctx context.Context, m *model, s share, cfg checkpo
 	return r, nil
 }
 
+// tenths returns pieces of as many tensors, whose first dimension is a tenth.
+func tenths(all []checkpoint.Piece) (_ []checkpoint.Piece, err error) {
+	all = slices.Clone(all)
+	for i := 0; i < len(all) && err == nil; i++ {
+		p := &all[i]
+		if p.Replicated {
+			continue
+		}
+		p.Shape, p.FullShape, p.Start = slices.Clone(p.Shape), slices.Clone(p.FullShape), slices.Clone(p.Start)
+		rows := (p.Shape[0] + 9) / 10
+		p.FullShape[0], p.Start[0], p.Shape[0] = p.FullShape[0]/p.Shape[0]*rows, p.Start[0]/p.Shape[0]*rows, rows
+		p.GPU, err = p.GPU.Slice(0, p.Size())
+	}
+	return all, err
+}
+
 // wipeSnapshot keeps it from passing for the next.
 func (r *savingRank) wipeSnapshot() error {
 	clear(r.snapshot.Bytes())
@@ -84,9 +100,8 @@ func (r *savingRank) wipeSnapshot() error {
 func (r *savingRank) save(ctx context.Context, c *card, order *saveOrder) (u usage, err error) {
 	pieces, opts := r.pieces, &checkpoint.SaveOptions{}
 	if order.Tenth {
-		pieces = nil
-		for ten := range slices.Chunk(r.pieces, 10) {
-			pieces = append(pieces, ten[len(ten)-1])
+		if pieces, err = tenths(r.pieces); err != nil {
+			return u, err
 		}
 	}
 	if order.Snapshot {

@@ -36,7 +36,7 @@ func Cut(whole safetensors.Info, dim, rank, world int) (Piece, error) {
 	return p, nil
 }
 
-// place returns where p lies, and the tensor's shape. No slice is nil.
+// place returns where p lies, and the tensor's shape.
 func (p *Piece) place() (start, full []int64, err error) {
 	start, full = p.Start, p.FullShape
 	if start == nil && full == nil {
@@ -46,5 +46,5 @@ func (p *Piece) place() (start, full []int64, err error) {
 		return nil, nil, fmt.Errorf("tensor %q: a piece with the Shape %v and the Start %v is not within the FullShape %v: %w",
 			weights.Clip(p.Name), p.Shape, start, full, fs.ErrInvalid)
 	}
-	return append([]int64{}, start...), append([]int64{}, full...), nil
+	return start, full, nil
 }

@@ -151,7 +151,7 @@ func startShard[H safetensors.Handle](ctx context.Context, h H, save *ranks.Save
 	if save.Record.State, err = opts.State.copy(); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, fs.ErrInvalid)
 	}
-	tensors, places := make([]safetensors.Tensor, 0, len(pieces)), make(map[string]record.Place, len(pieces))
+	tensors, places := make([]safetensors.Tensor, 0, len(pieces)), &record.Places{}
 	for i := range pieces {
 		p := &pieces[i]
 		start, full, err := p.place()
@@ -161,7 +161,8 @@ func startShard[H safetensors.Handle](ctx context.Context, h H, save *ranks.Save
 		case p.Replicated && storerOf(p.Name, save.Record.World) != save.Record.Rank:
 			save.Record.Replicated = append(save.Record.Replicated, p.Name)
 		default:
-			tensors, places[p.Name] = append(tensors, p.Tensor), record.Place{Start: start, Shape: full}
+			tensors = append(tensors, p.Tensor)
+			places.Add(p.Name, record.Place{Start: start, Shape: full})
 		}
 	}
 	ctx, path, shard, err := save.Shard(ctx, places, opts.Metadata)

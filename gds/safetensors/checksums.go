@@ -77,7 +77,7 @@ func (img *image) seal() error {
 		for i := range s.sums.Count() {
 			sum, whole := s.sums.Sum(i)
 			if !whole {
-				return fmt.Errorf("block %d of tensor %q was written without being summed", i, clip(s.name))
+				return fmt.Errorf("block %d of tensor %q was written without being summed", i, clip(s.Name))
 			}
 			table = binary.LittleEndian.AppendUint32(table, sum)
 		}

@@ -72,7 +72,7 @@ func encodeIndex(images []image) ([]byte, error) {
 	index.WeightMap = map[string]string{}
 	for _, img := range images {
 		for _, s := range img.slots {
-			index.WeightMap[s.name] = img.base
+			index.WeightMap[s.Name] = img.base
 		}
 		index.Metadata.TotalSize += img.dataBytes
 	}

@@ -27,7 +27,7 @@ const (
 )
 
 func TestAnIndexThatLoadWouldRefuseIsNotWritten(t *testing.T) {
-	_, err := encodeIndex([]image{{base: "../outside", slots: []slot{{name: "a"}}}})
+	_, err := encodeIndex([]image{{base: "../outside", slots: []slot{{Info: Info{Name: "a"}}}}})
 	testkit.Fails(t, err, fs.ErrInvalid, "could not be loaded again")
 }
 

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
 	"unicode/utf8"
 
 	"github.com/penstock-go/penstock/internal/core/crc"
+	"github.com/penstock-go/penstock/internal/record"
 )
 
 // dataAlign is where the data starts in the files that we write, so that all of it suits direct I/O.
@@ -32,7 +32,7 @@ type image struct {
 
 // A slot is the place of a tensor in an image.
 type slot struct {
-	name      string
+	Info
 	off, size int64 // from the start of the data
 	sums      *crc.Blocks
 }
@@ -73,72 +73,72 @@ func checkTensors(tensors []Info, metadata map[string]string) error {
 }
 
 // layOut deals the tensors, in order, into files with at most MaxShardBytes of data. A larger tensor has a file to itself.
-func layOut(tensors []Info, metadata map[string]string, opts *SaveOptions) (images []image, err error) {
-	limit := opts.MaxShardBytes
-	for first := 0; first < len(tensors) || len(images) == 0; {
+func layOut(tensors []Info, opts *SaveOptions) (images []image) {
+	slots, shapes := make([]slot, len(tensors)), make([]int64, 0, 2*len(tensors))
+	for i, t := range tensors {
+		shapes = append(shapes, t.Shape...)
+		t.Shape = shapes[len(shapes)-len(t.Shape):]
+		slots[i] = slot{Info: t, size: t.Size()}
+	}
+	for limit := opts.MaxShardBytes; len(slots) > 0 || len(images) == 0; {
 		var img image
-		for _, t := range tensors[first:] {
-			size := t.Size()
-			if limit > 0 && len(img.slots) > 0 && img.dataBytes+size > limit {
-				break
-			}
-			img.slots = append(img.slots, slot{name: t.Name, size: size})
-			img.dataBytes += size
+		var n int
+		for ; n < len(slots) && (limit == 0 || n == 0 || img.dataBytes+slots[n].size <= limit); n++ {
+			img.dataBytes += slots[n].size
 		}
+		img.slots, slots = slots[:n], slots[n:]
 		if opts.Checksums {
 			img.blockBytes = blockBytesFor(img.dataBytes)
 		}
-		if err := img.encodeHeader(tensors[first:][:len(img.slots)], metadata); err != nil {
-			return nil, err
-		}
-		images, first = append(images, img), first+len(img.slots)
+		img.placeSlots()
+		images = append(images, img)
 	}
-	return images, nil
+	return images
 }
 
-// encodeHeader also gives the slots their offsets.
-func (img *image) encodeHeader(tensors []Info, metadata map[string]string) error {
+// placeSlots puts the widest first, so that every element is aligned for a reader that maps the file.
+func (img *image) placeSlots() {
+	img.inFile = make([]*slot, len(img.slots))
+	for i := range img.slots {
+		img.inFile[i] = &img.slots[i]
+	}
+	slices.SortStableFunc(img.inFile, func(a, b *slot) int { return cmp.Compare(b.DType.Bits(), a.DType.Bits()) })
+	var off int64
+	for _, s := range img.inFile {
+		s.off = off
+		off += s.size
+	}
+}
+
+// encodeHeader ends by putting the header through the reader, so that no limit of that can refuse a committed file.
+func (img *image) encodeHeader(metadata map[string]string) error {
 	b, err := img.appendMetadata(append(make([]byte, lengthBytes), '{'), metadata)
 	if err != nil {
 		return err
 	}
-	order := make([]int, len(tensors))
-	for i := range order {
-		order[i] = i
-	}
-	// Widest first, so that every element is aligned for a reader that maps the file.
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(tensors[b].DType.Bits(), tensors[a].DType.Bits()) })
-	var off int64
-	for _, i := range order {
-		t, s := tensors[i], &img.slots[i]
-		name, err := json.Marshal(t.Name)
-		if err != nil {
-			return err
-		}
+	b = slices.Grow(b, 2*typicalEntryBytes*len(img.slots))
+	for _, s := range img.inFile {
 		if len(b) > lengthBytes+1 {
 			b = append(b, ',')
 		}
-		b = fmt.Appendf(b, `%s:{"dtype":"%s","shape":[`, name, t.DType)
-		for j, n := range t.Shape {
-			if j > 0 {
-				b = append(b, ',')
-			}
-			b = strconv.AppendInt(b, n, 10)
-		}
-		b = fmt.Appendf(b, `],"data_offsets":[%d,%d]}`, off, off+s.size)
-		s.off, img.inFile = off, append(img.inFile, s)
-		off += s.size
+		b = append(record.AppendString(b, s.Name), `:{"dtype":"`...)
+		b = append(append(b, s.DType...), `","shape":`...)
+		b = append(record.AppendCounts(b, s.Shape...), `,"data_offsets":`...)
+		b = append(record.AppendCounts(b, s.off, s.off+s.size), '}')
 	}
 	for b = append(b, '}'); len(b)%dataAlign != 0; {
 		b = append(b, ' ')
 	}
 	if len(b)-lengthBytes > maxHeaderBytes {
-		return fmt.Errorf("the header would be %d bytes, and the format's limit is %d", len(b)-lengthBytes, maxHeaderBytes)
+		return fmt.Errorf("the header would be %d bytes, and the format's limit is %d: %w", len(b)-lengthBytes, maxHeaderBytes, fs.ErrInvalid)
 	}
 	binary.LittleEndian.PutUint64(b, uint64(len(b)-lengthBytes))
 	img.header = b
 	if img.blockBytes > 0 {
 		img.sumHeader()
+	}
+	if _, err := readHeader(bytes.NewReader(b), img.size()); err != nil {
+		return unloadable(err)
 	}
 	return nil
 }
@@ -156,16 +156,6 @@ func (img *image) appendMetadata(b []byte, metadata map[string]string) ([]byte, 
 		return fmt.Appendf(b, `"%s":%s`, metadataKey, text), nil
 	}
 	return b, nil
-}
-
-// readBack puts the headers through the reader, so that no limit of its own can refuse a file that has been committed.
-func readBack(images []image) error {
-	for i := range images {
-		if _, err := readHeader(bytes.NewReader(images[i].header), images[i].size()); err != nil {
-			return unloadable(err)
-		}
-	}
-	return nil
 }
 
 func unloadable(err error) error {

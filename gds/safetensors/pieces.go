@@ -18,6 +18,8 @@ type joined struct {
 	forLoader []weights.Entry
 	byName    map[string]int
 	stated    []bool // by entry: a piece gives its whole shape
+
+	likelyPieces int
 }
 
 // openPieces opens a folder of PyTorch's distributed checkpoint. Only one of ours has records.
@@ -135,7 +137,9 @@ func (sh *shard) takePlaces() (map[string]record.Place, error) {
 }
 
 func (src *source) join(dir string, places []map[string]record.Place, records []*record.Record) error {
-	j := &joined{byName: make(map[string]int, len(src.shards[0].entries))}
+	n := len(src.shards[0].entries)
+	j := &joined{entries: make([]Entry, 0, n), forLoader: make([]weights.Entry, 0, n), byName: make(map[string]int, n)}
+	j.likelyPieces = min(len(src.shards), 8)
 	objects := make([]*weights.Object, len(src.shards))
 	for i, sh := range src.shards {
 		objects[i] = sh.object
@@ -175,7 +179,8 @@ func (j *joined) add(of *Entry, p weights.Piece, stated []int64) error {
 	if !known {
 		i, j.byName[of.Name] = len(j.entries), len(j.entries)
 		whole := Entry{Info: Info{of.Name, of.DType, make([]int64, len(of.Shape))}, File: of.File, Offset: of.Offset}
-		j.entries, j.forLoader, j.stated = append(j.entries, whole), append(j.forLoader, weights.Entry{}), append(j.stated, false)
+		j.entries, j.stated = append(j.entries, whole), append(j.stated, false)
+		j.forLoader = append(j.forLoader, weights.Entry{Pieces: make([]weights.Piece, 0, j.likelyPieces)})
 	}
 	e := &j.entries[i]
 	switch {

@@ -124,6 +124,7 @@ type saver struct {
 	path     string      // absolute
 	names    *modelNames // nil for one file
 	images   []image
+	metadata map[string]string
 	streamed bool
 	data     []Data // by tensor
 	snapshot snapshot
@@ -178,8 +179,8 @@ func (s *saver) plan(tensors []Info, opts *SaveOptions) (err error) {
 	if err := checkTensors(tensors, metadata); err != nil {
 		return err
 	}
-	s.images, err = layOut(tensors, metadata, opts)
-	return err
+	s.images, s.metadata = layOut(tensors, opts), metadata
+	return nil
 }
 
 // hold takes the tensors' memory.
@@ -234,8 +235,11 @@ func (s *saver) place() string {
 
 func (s *saver) run(ctx context.Context, forPath ticket, batches iter.Seq2[[]Data, error]) (err error) {
 	w := &writer{from: s.from, host: s.from.Host, images: s.images, batches: batches, written: s.release}
-	if err := readBack(s.images); err != nil {
-		return err
+	// Only now, as thousands of tensors take a good part of the time that their snapshot does.
+	for i := range s.images {
+		if err := s.images[i].encodeHeader(s.metadata); err != nil {
+			return err
+		}
 	}
 	if err := forPath.wait(ctx); err != nil {
 		return err
@@ -270,6 +274,6 @@ func (s *saver) finish(err error) {
 	if err != nil {
 		s.err = fmt.Errorf("safetensors: save %s: %w", s.given, err)
 	}
-	s.images, s.data, s.held = nil, nil, nil
+	s.images, s.metadata, s.data, s.held = nil, nil, nil, nil
 	close(s.done)
 }

@@ -1,6 +1,7 @@
 package safetensors
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -127,6 +128,9 @@ func (s *scanner) text() string {
 			s.fail("a string in the JSON is not closed, or has a control character")
 			return ""
 		}
+		if !escaped && s.takeRun() {
+			continue
+		}
 		c := s.input[s.at]
 		s.at++
 		if s.token = append(s.token, c); c == '"' && !escaped {
@@ -147,6 +151,18 @@ func (s *scanner) text() string {
 	return ""
 }
 
+// takeRun adds to the token the input up to the next quote, escape or control character, if there is any before it.
+func (s *scanner) takeRun() bool {
+	rest := s.input[s.at:]
+	n := 0
+	for n < len(rest) && rest[n] >= ' ' && rest[n] != '"' && rest[n] != '\\' {
+		n++
+	}
+	s.token = append(s.token, rest[:n]...)
+	s.at += n
+	return n > 0
+}
+
 // plainText takes the rest of a string that is all in the input, in ASCII and without escapes, as nearly
 // all are.
 func (s *scanner) plainText() (text string, ok bool) {
@@ -164,6 +180,15 @@ func (s *scanner) plainText() (text string, ok bool) {
 }
 
 func (s *scanner) unescape() (text string) {
+	// A shard of a checkpoint has a long string of JSON, whose only escapes are of quotes.
+	if body := s.token[1 : len(s.token)-1]; bytes.Count(body, []byte(`\`)) == bytes.Count(body, []byte(`\"`)) {
+		var b strings.Builder
+		b.Grow(len(body))
+		for part := range bytes.SplitSeq(body, []byte(`\`)) {
+			b.Write(part)
+		}
+		return b.String()
+	}
 	if err := json.Unmarshal(s.token, &text); err != nil {
 		s.fail("a string in the JSON has a bad escape")
 	} else if strings.ContainsRune(text, utf8.RuneError) && hasHalfPair(s.token) {

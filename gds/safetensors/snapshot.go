@@ -44,7 +44,7 @@ func (s *saver) takeSnapshot(ctx context.Context, turn ticket) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0) + 1)
-	var downloads []gpu.Download
+	downloads := make([]gpu.Download, 0, len(s.data))
 	var fromHost [][2][]byte
 	data := s.data
 	for _, img := range s.images {

@@ -56,7 +56,7 @@ func (w *writer) write(ctx context.Context) (err error) {
 	if err := w.advance(ctx); err != nil || len(w.images) == 0 {
 		return err
 	}
-	return fmt.Errorf("the bytes end %d short of the end of tensor %q: %w", w.slots[0].size-w.filled, clip(w.slots[0].name), fs.ErrInvalid)
+	return fmt.Errorf("the bytes end %d short of the end of tensor %q: %w", w.slots[0].size-w.filled, clip(w.slots[0].Name), fs.ErrInvalid)
 }
 
 // deal notes the writes for the next bytes.

@@ -2,7 +2,6 @@ package ranks
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -45,14 +44,13 @@ func (j *Job) Begin(name string) *Save {
 }
 
 // Shard returns the context, path and options with which package safetensors is to save this rank's pieces.
-func (s *Save) Shard(ctx context.Context, places map[string]record.Place, metadata map[string]string) (context.Context, string, *safetensors.SaveOptions, error) {
-	text, err := json.Marshal(places)
+func (s *Save) Shard(ctx context.Context, places *record.Places, metadata map[string]string) (context.Context, string, *safetensors.SaveOptions, error) {
 	opts := &safetensors.SaveOptions{Checksums: true, Metadata: map[string]string{"format": "pt"}}
 	maps.Copy(opts.Metadata, metadata)
-	opts.Metadata[record.VersionKey], opts.Metadata[record.PlacesKey], opts.Metadata[record.MarkKey] = "1.0", string(text), s.Record.Mark()
+	opts.Metadata[record.VersionKey], opts.Metadata[record.PlacesKey], opts.Metadata[record.MarkKey] = "1.0", places.String(), s.Record.Mark()
 	disk := commit.FSOf(ctx)
 	disk.NoDeadDrafts = true // or each rank would try the lock of every other's
-	return commit.WithFS(ctx, disk), filepath.Join(s.draft, record.ShardName(s.job.rank)), opts, errors.Join(err, s.job.CheckReplaceable(s.name))
+	return commit.WithFS(ctx, disk), filepath.Join(s.draft, record.ShardName(s.job.rank)), opts, s.job.CheckReplaceable(s.name)
 }
 
 const failurePrefix = "failed-"

@@ -22,12 +22,6 @@ const (
 	ShapeField = "penstock_shape" // of the whole tensor
 )
 
-// A Place is where a piece lies in its tensor.
-type Place struct {
-	Start []int64 `json:"saved_offsets"`
-	Shape []int64 `json:"penstock_shape"`
-}
-
 // ShardName returns the name of a rank's tensors. DCP counts from 1.
 func ShardName(rank int) string {
 	return fmt.Sprintf("shard-%05d-model-00001-of-00001.safetensors", rank+1)

@@ -78,7 +78,7 @@ func choose(ctx context.Context, to target.Target, src *Source, opts *Options) (
 		return nil, fmt.Errorf("the option Verify is %d: %w", opts.Verify, fs.ErrInvalid)
 	}
 	c := &choice{to: to, src: src, opts: opts, wants: make([]want, 0, len(src.Entries)), byName: make(map[string]int, len(src.Entries))}
-	c.spans = make([]span, 0, len(src.Entries))
+	c.spans = make([]span, 0, src.likelySpans())
 	for i := range src.Entries {
 		e := &src.Entries[i]
 		if err := c.addEntry(Tensor{Entry: i, Name: e.Name, Shape: e.Shape}); err != nil {

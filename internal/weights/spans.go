@@ -9,6 +9,14 @@ import (
 
 var errNoSums = errors.New("it has no checksums, and VerifyAll asks for them")
 
+// likelySpans goes by the first entry, as the ranks of a job cut most tensors alike. With many, a load is of a slice.
+func (src *Source) likelySpans() int {
+	if len(src.Entries) == 0 {
+		return 0
+	}
+	return len(src.Entries) * min(max(len(src.Entries[0].Pieces), 1), 8)
+}
+
 // addSpans gives w, which is to be the next want, its shape and size, and adds the spans that fill it.
 func (c *choice) addSpans(w *want, e *Entry, p *Part) (err error) {
 	first := len(c.spans)
@@ -75,11 +83,26 @@ func (e *Entry) box(p *Part) (Box, error) {
 	return b, nil
 }
 
-// sortSpans puts them in the order of their bytes.
+// sortSpans puts them in the order of their bytes. Within one object they mostly are so already.
 func (c *choice) sortSpans() {
-	slices.SortFunc(c.spans, func(a, b span) int {
-		return cmp.Or(cmp.Compare(a.object, b.object), cmp.Compare(a.rows.Off, b.rows.Off))
-	})
+	next := make([]int, len(c.src.Objects)+1)
+	for i := range c.spans {
+		next[c.spans[i].object+1]++
+	}
+	for object := range c.src.Objects {
+		next[object+1] += next[object]
+	}
+	sorted := make([]span, len(c.spans))
+	for _, s := range c.spans {
+		sorted[next[s.object]] = s
+		next[s.object]++
+	}
+	var start int
+	for _, end := range next[:len(c.src.Objects)] {
+		slices.SortFunc(sorted[start:end], func(a, b span) int { return cmp.Compare(a.rows.Off, b.rows.Off) })
+		start = end
+	}
+	c.spans = sorted
 }
 
 // Direct reads of a smaller slice would fetch too much of the neighbouring ranks' slices with its ends.

@@ -15,8 +15,8 @@ type Download struct {
 	To   []byte
 }
 
-// Between two groups the link is idle for some microseconds, and the context is looked at.
-const downloadGroupBytes = 256 << 20
+// Between two groups the link is idle while the next is queued, and the context is looked at.
+const downloadGroupBytes = 2 << 30
 
 // DownloadAll queues many copies at a time, and waits. One by one, small tensors would leave the link half idle.
 func DownloadAll(ctx context.Context, all []Download) error {

@@ -122,8 +122,8 @@ func (c *Conversion) Together(ctx context.Context, team Team) (written []safeten
 }
 
 // sharesOf deals out the tensors that lack the dimension whole, to the ranks in turn.
-func (t Team) sharesOf(c *Contents) (shares []Share, places map[string]record.Place, err error) {
-	places = map[string]record.Place{}
+func (t Team) sharesOf(c *Contents) (shares []Share, places *record.Places, err error) {
+	places = &record.Places{}
 	var whole int
 	for _, s := range c.Whole() {
 		cut, err := weights.Shard(s.Shape, t.Dim, t.Rank, t.World)
@@ -139,7 +139,8 @@ func (t Team) sharesOf(c *Contents) (shares []Share, places map[string]record.Pl
 		} else if whole%t.World != t.Rank {
 			continue
 		}
-		shares, places[s.Name] = append(shares, s), record.Place{Start: s.Box.Start, Shape: append([]int64{}, s.Shape...)}
+		shares = append(shares, s)
+		places.Add(s.Name, record.Place{Start: s.Box.Start, Shape: s.Shape})
 	}
 	return shares, places, nil
 }
