@@ -17,7 +17,7 @@ type Handle struct {
 	system  *hostio.System
 	ledger  *track.Ledger
 	pool    *hostio.Pool
-	sources fetch.Pool
+	sources *fetch.Pool
 	inline  atomic.Int32 // blocking calls that are running on their callers' goroutines
 }
 
@@ -33,7 +33,7 @@ func newOn(system *hostio.System, cfg Config) (*Handle, error) {
 	if err != nil {
 		return nil, fmt.Errorf("aio: %w", err)
 	}
-	h := &Handle{cfg: resolved, system: system, ledger: track.NewLedger("aio", resolved.MaxPending), pool: pool}
+	h := &Handle{cfg: resolved, system: system, ledger: track.NewLedger("aio", resolved.MaxPending), pool: pool, sources: new(fetch.Pool)}
 	h.ledger.Counters.Logger = cfg.Logger
 	return h, nil
 }

@@ -5,7 +5,7 @@ source ci/expect.sh
 
 module=github.com/penstock-go/penstock
 # What aio, gds and probe use. Listing these, and not the command's, also catches one that it gains later.
-linkable="$module|golang.org/x/(sys|sync)|github.com/(tailscale/hujson|hashicorp/go-version|mattn/go-shellwords|moby/sys/mountinfo)"
+linkable="$module|golang.org/x/(sys|sync|text)|github.com/(tailscale/hujson|hashicorp/go-version|mattn/go-shellwords|moby/sys/mountinfo)"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 checkout=$work/penstock
