@@ -15,6 +15,8 @@
 //     anything is allocated, and an index cannot name a shard outside its folder. What is wrong with a
 //     file is an error that matches [ErrFormat] and names the cause. Parsing takes time and memory in
 //     proportion to the headers, and ends with the context.
+//   - A folder of PyTorch's distributed checkpoint, or of package checkpoint, loads as one model.
+//   - A file with checksums is verified as it loads. See [Verify].
 //   - A load that fails frees what it allocated, and returns only when nothing touches the buffers.
 //   - The ranks of one machine that load slices share their disk reads. A whole load leaves the page cache alone.
 //   - A save is atomic and durable. After a kill, a power cut or a full disk at any point, the path holds

@@ -3,11 +3,13 @@
 package doctest
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
@@ -64,6 +66,29 @@ func TestTensorParallelProgram(t *testing.T) {
 		if err != nil || !strings.Contains(string(out), want) {
 			t.Fatalf("%v, or no %q in:\n%s", err, want, out)
 		}
+	}
+}
+
+func TestTrainingProgram(t *testing.T) {
+	program, dir := build(t, "docs/checkpoints.md"), t.TempDir()
+	cudadouble.Need(t)
+	for i, want := range []string{"", "resumed at step 300, with batch 300, from 2 ranks"} {
+		world := 2 + i
+		var ranks sync.WaitGroup
+		for rank := range world {
+			ranks.Go(func() {
+				cmd := exec.CommandContext(t.Context(), program, dir)
+				cmd.Env = append(os.Environ(), fmt.Sprint("RANK=", rank), fmt.Sprint("WORLD_SIZE=", world), "LOCAL_RANK=0")
+				if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
+					t.Errorf("rank %d of %d: %v\n%s", rank, world, err, out)
+				}
+			})
+		}
+		ranks.Wait()
+	}
+	steps, err := filepath.Glob(dir + "/step-*")
+	if testkit.Check(t, err); len(steps) != 2 || filepath.Base(steps[1]) != "step-00000600" {
+		t.Errorf("the run has %q", steps)
 	}
 }
 
