@@ -48,10 +48,10 @@ func TestTheNextStartIsLocal(t *testing.T) {
 	if left, err := os.ReadDir(os.Getenv("HF_HOME")); len(left) > 0 || err != nil {
 		t.Fatalf("without the option, %v was written (%v)", left, err)
 	}
-	hub.CDN.Sent.Store(0)
+	hub.CDN.Requests()
 	loads(t, repo, filling, model)
 	cached(t, commit, model)
-	if sent := hub.CDN.Sent.Swap(0); sent > int64(2*len(model.Files[first])+10<<10) || len(blobs(t)) != 3 {
+	if _, sent := hub.CDN.Ranges(); sent > 2*len(model.Files[first])+10<<10 || len(blobs(t)) != 3 {
 		t.Errorf("%d bytes were fetched, and the blobs are %q", sent, blobs(t))
 	}
 	hub.Requests()
@@ -62,7 +62,7 @@ func TestTheNextStartIsLocal(t *testing.T) {
 	next := hub.Commit("main", withExtras(model))
 	loads(t, repo, filling, model)
 	cached(t, next, model)
-	if sent := hub.CDN.Sent.Load(); sent > 0 {
+	if _, sent := hub.CDN.Ranges(); sent > 0 {
 		t.Errorf("%d bytes of cached blobs were fetched", sent)
 	}
 

@@ -118,7 +118,7 @@ func TestWhereTheTokenComesFrom(t *testing.T) {
 
 func resolves(hub *servers.Hub) (n int) {
 	for _, r := range hub.Requests() {
-		if strings.HasSuffix(r.URL.Path, first) {
+		if strings.HasSuffix(r.URL.Path, first) && r.Method == http.MethodHead {
 			n++
 		}
 	}
@@ -134,7 +134,7 @@ func TestARedirectThatExpires(t *testing.T) {
 			got, err := servers.Load(t.Context(), fsys, name, nil)
 			check(t, err)
 			model.Holds(t, got)
-			if n := resolves(hub); n < 1 || n > 2 {
+			if n := resolves(hub); n != 1 {
 				t.Errorf("%s was resolved %d times", first, n)
 			}
 			hub.Expire()

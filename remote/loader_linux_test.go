@@ -140,7 +140,7 @@ func TestGGUFFromTheHubIntoTheCache(t *testing.T) {
 	check(t, err)
 	testkit.SameBytes(t, "w", m.Tensor("w").Host, data)
 	testkit.FileHolds(t, inCache("snapshots", commit, "tiny-F32.gguf"), content)
-	if requests := len(hub.CDN.Requests()); requests > 14 {
+	if requests, _ := hub.CDN.Ranges(); requests > 14 {
 		t.Errorf("it took %d requests", requests)
 	}
 }

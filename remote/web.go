@@ -100,10 +100,8 @@ func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
 	return nil, fmt.Errorf("%s: %w", where, err)
 }
 
-func (w *webStore) List(_ context.Context, dir string) ([]store.Info, error) {
-	text := fmt.Sprintf("%s is not a file, nor a folder with a model of the usual name. HTTP has no listings, so give the URL of the file or the index",
-		Redact(w.urlOf(dir).String()))
-	return nil, store.Explained(text, errors.ErrUnsupported, fs.ErrNotExist)
+func (*webStore) List(context.Context, string) ([]store.Info, error) {
+	return nil, store.Explained("the server has no file of this name, and HTTP has no listings", errors.ErrUnsupported, fs.ErrNotExist)
 }
 
 func (w *webStore) Close() error {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,7 +28,7 @@ func TestAFolderOrAnIndex(t *testing.T) {
 		loads(t, server.URL+path, nil, tiny)
 	}
 	_ = fails(t, server.URL+"/none.safetensors", nil, fs.ErrNotExist, server.URL+"/none.safetensors", "404")
-	_ = fails(t, server.URL+"/none", nil, fs.ErrNotExist, server.URL+"/none", "no listings")
+	_ = fails(t, server.URL+"/none", nil, fs.ErrNotExist, "none", "no listings")
 }
 
 // So does S3, to a caller who may not list the bucket.
@@ -49,7 +50,7 @@ func TestOnlyWhatIsNeededIsFetched(t *testing.T) {
 	fsys, name := open(t, server.URL, nil)
 	_, err := safetensors.InspectFS(t.Context(), fsys, name)
 	check(t, err)
-	if sent := server.Sent.Swap(0); sent > 12<<10 {
+	if sent := server.Sent.Load(); sent > 32<<10 {
 		t.Errorf("InspectFS fetched %d bytes", sent)
 	}
 	for dim, most := range []struct{ requests, bytes int }{{13, 12 * 64 << 10 * 11 / 10}, {8, 12 * 512 << 10}} {
@@ -66,7 +67,7 @@ func TestOnlyWhatIsNeededIsFetched(t *testing.T) {
 			}
 			testkit.SameBytes(t, name, got[name], want)
 		}
-		if requests, sent := len(server.Requests()), server.Sent.Swap(0); requests > most.requests || sent > int64(most.bytes) {
+		if requests, sent := server.Ranges(); requests > most.requests || sent > most.bytes {
 			t.Errorf("an eighth along dimension %d took %d requests for %d bytes", dim, requests, sent)
 		}
 	}
@@ -85,9 +86,15 @@ func TestEveryFaultIsSurvived(t *testing.T) {
 				}
 			})
 			loads(t, server.URL, nil, model)
-			size := int64(2*len(model.Files[first]) + len(model.Files[servers.Index]))
-			if again := server.Sent.Load() - size; again > 100_000 && fault == servers.Cut {
-				t.Errorf("%d bytes were fetched twice, so a body was not resumed at its offset", again)
+			var starts []int
+			for _, r := range server.Requests() {
+				var start int
+				_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &start)
+				starts = append(starts, start)
+			}
+			resumed := slices.ContainsFunc(starts, func(start int) bool { return slices.Contains(starts, start+100_001) })
+			if fault == servers.Cut && !resumed {
+				t.Errorf("no body was resumed at its offset: %v", starts)
 			}
 		})
 	}

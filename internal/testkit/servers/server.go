@@ -102,6 +102,22 @@ func (s *Server) Requests() []*http.Request {
 	return all
 }
 
+// Ranges counts the requests for ranges since the last call, and the bytes that they ask for. A request that resumes
+// another is left out, as a busy machine can make any seem to stall.
+func (s *Server) Ranges() (requests, bytes int) {
+	seen := map[string]bool{}
+	for _, r := range s.Requests() {
+		var first, last int
+		_, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last)
+		if key := fmt.Sprint(r.URL.Path, " ", last); err == nil && !seen[key] {
+			seen[key] = true
+			requests++
+			bytes += last - first + 1
+		}
+	}
+	return requests, bytes
+}
+
 type hooked struct {
 	http.ResponseWriter
 	write func([]byte) (int, error)

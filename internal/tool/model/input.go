@@ -5,6 +5,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -28,6 +29,9 @@ func (in Input) fsys() fs.FS { return cmp.Or(in.FS, weights.OS) }
 func (in Input) Explain(err error) error {
 	if err == nil || strings.Contains(err.Error(), in.Address) {
 		return err
+	}
+	if cause := errors.Unwrap(err); cause != nil && err.Error() == in.Name+": "+cause.Error() {
+		err = cause
 	}
 	return fmt.Errorf("%s: %w", in.Address, err)
 }

@@ -88,7 +88,7 @@ func (c *Client) Close() {
 // Do sends one request, and follows no redirect. It gives up on an answer or a body that stalls. Neither its errors
 // nor those of the body hold the URL.
 func (c *Client) Do(req *http.Request) (*http.Response, error) {
-	w := c.watch(req.Context())
+	w := c.watch(req)
 	resp, err := c.cfg.Transport.RoundTrip(req.WithContext(w.ctx))
 	w.disarm()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptrace"
 	"sync"
 	"time"
@@ -66,9 +67,13 @@ type watch struct {
 	longest time.Duration
 }
 
-func (c *Client) watch(ctx context.Context) *watch {
+func (c *Client) watch(req *http.Request) *watch {
+	ctx, patience := req.Context(), c.waits.patience()
+	if req.Header.Get("Range") == "" { // a listing takes longer than a range, and counts against a quota
+		patience = max(patience, firstPatience)
+	}
 	try := tryOf(ctx)
-	w := &watch{client: c, patience: min(c.waits.patience()<<try.stalls, max(try.left, time.Millisecond))}
+	w := &watch{client: c, patience: min(patience<<try.stalls, max(try.left, time.Millisecond))}
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	w.ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { w.arm(false) }})
 	// A Transport of the caller's may never report that.
