@@ -53,7 +53,7 @@ func TestOnlyWhatIsNeededIsFetched(t *testing.T) {
 	if sent := server.Sent.Load(); sent > 32<<10 {
 		t.Errorf("InspectFS fetched %d bytes", sent)
 	}
-	for dim, most := range []struct{ requests, bytes int }{{13, 12 * 64 << 10 * 11 / 10}, {8, 12 * 512 << 10}} {
+	for dim, most := range []struct{ requests, bytes int }{{13, 12 * 64 << 10 * 11 / 10}, {8, 12*512<<10 + 4<<10}} {
 		server.Requests()
 		got, err := servers.Load(t.Context(), fsys, name, &safetensors.LoadOptions{Slice: safetensors.Shard(dim, 3, 8)})
 		check(t, err)

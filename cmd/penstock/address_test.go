@@ -88,3 +88,21 @@ func TestBadAddresses(t *testing.T) {
 	testkit.Check(t, os.WriteFile(filepath.Join("s3:", "local"), []byte("12345"), 0o644))
 	says(t, penstock(t, exitOK, "load", "s3://local", "--device", "host"), "5 bytes")
 }
+
+func TestConvertAndVerifyTakeAddresses(t *testing.T) {
+	m, converted := servers.NewModel(1, 2, 2, 64, 1024), filepath.Join(t.TempDir(), "m.safetensors")
+	servers.StartHub(t).Commit("main", m.Files)
+	says(t, penstock(t, exitOK, "verify", "hf://"+servers.Repo), "no checksums")
+	penstock(t, exitOK, "convert", "hf://"+servers.Repo, converted)
+	content, err := os.ReadFile(converted)
+	testkit.Check(t, err)
+	files := servers.NewFiles(map[string][]byte{"m.safetensors": content})
+	address := servers.Start(t, files).URL + "/m.safetensors?signature=hush"
+	says(t, penstock(t, exitOK, "verify", address), "Every byte matches")
+	content = bytes.Clone(content)
+	content[bytes.Index(content, m.Tensors["s2.t0"])]++
+	files.Put("m.safetensors", content)
+	says(t, penstock(t, exitFailure, "verify", address, "--json"), "s2.t0")
+	penstock(t, exitFailure, "convert", address, converted)
+	penstock(t, exitUsage, "convert", converted, address)
+}
