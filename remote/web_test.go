@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -394,10 +395,11 @@ func TestAProgramLinksOnlyWhatItImports(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
 		testkit.Lacks(t, testkit.Long, "it runs the go command (%v)", err)
 	}
-	for pattern, unwanted := range map[string]string{".": "github.com/aws/", "../gds/...": "net/http"} {
-		linked, err := exec.Command("go", "list", "-deps", pattern).Output()
+	// S3 neither links nor loads a shared library, which could be missing.
+	for pattern, unwanted := range map[string]string{".": "github.com/aws/", "../gds/...": "net/http", "./s3": "csrc/dl| -l"} {
+		linked, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{if not .Standard}}{{join .CgoLDFLAGS " "}}{{end}}`, pattern).Output()
 		check(t, err)
-		if strings.Contains(string(linked), unwanted) {
+		if regexp.MustCompile(unwanted).Match(linked) {
 			t.Errorf("%s links %s", pattern, unwanted)
 		}
 	}

@@ -4,7 +4,7 @@ package servers
 
 import (
 	"bytes"
-	"crypto/md5"
+	"crypto/sha512"
 	"fmt"
 	"io"
 	"log"
@@ -126,7 +126,7 @@ type hooked struct {
 func (h *hooked) Write(p []byte) (int, error) { return h.write(p) }
 func (h *hooked) Unwrap() http.ResponseWriter { return h.ResponseWriter }
 
-// Files is a web server's files, by path without the first slash. They have ranges and a strong ETag.
+// Files is a web server's files, by path without the first slash. They have ranges and a strong ETag, which looks like a SHA-256 and is none.
 type Files struct{ byName sync.Map }
 
 type file struct {
@@ -145,7 +145,7 @@ func NewFiles(contents map[string][]byte) *Files {
 
 // Put adds or replaces a file.
 func (f *Files) Put(name string, content []byte) {
-	f.byName.Store(name, file{content, fmt.Sprintf(`"%x"`, md5.Sum(content))})
+	f.byName.Store(name, file{content, fmt.Sprintf(`"%x"`, sha512.Sum512_256(content))})
 }
 
 func (f *Files) ServeHTTP(w http.ResponseWriter, r *http.Request) {
