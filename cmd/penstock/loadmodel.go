@@ -74,7 +74,7 @@ func (m *loadedModel) partOf(t model.Info) (int64, error) {
 }
 
 func (m *loadedModel) load(ctx context.Context, mem memory, path string, progress *meter) (total int64, r route, err error) {
-	opts := model.Options{OnProgress: m.arrived.set, Verify: m.verify}
+	opts := model.Options{OnProgress: m.set, Verify: m.verify}
 	if m.shard != nil {
 		opts.Slice = m.shard.slice
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/fusemount"
 )
@@ -37,6 +38,39 @@ func TestOpenNamesTheRanksThatDidNotCome(t *testing.T) {
 	openJob(t, dir, 4, 0).close()
 	testkit.Fails(t, open(2), context.DeadlineExceeded, "rank 0 of 4")
 	testkit.Fails(t, open(0), context.DeadlineExceeded, "ranks 1, 2, 3 of 4")
+}
+
+func TestRanksMeetAgainAtOnce(t *testing.T) {
+	dir, ids := t.TempDir(), [2][8]string{}
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	check(t, together(2, func(rank int) error {
+		for i := range ids[rank] {
+			r, err := Open(ctx, dir, Config{Rank: rank, World: 2})
+			if err != nil {
+				return err
+			}
+			ids[rank][i] = r.job.Begin("any").Record.Job
+			check(t, r.Close())
+		}
+		return nil
+	}))
+	if ids[0] != ids[1] {
+		t.Errorf("the ranks were in the jobs %q", ids)
+	}
+}
+
+func TestAStepThatIsSavedAgainStaysPrivate(t *testing.T) {
+	j := openJob(t, t.TempDir(), 2, 0)
+	j.save(1, 1)
+	step := filepath.Join(j.dir, stepName(1))
+	check(t, errors.Join(os.Chmod(step, 0o700), os.Chmod(filepath.Join(step, record.ShardName(0)), 0o600)))
+	j.save(1, 2)
+	for name, want := range map[string]fs.FileMode{".": 0o700, record.ShardName(1): 0o600} {
+		if info, err := os.Stat(filepath.Join(step, name)); err != nil || info.Mode().Perm() != want {
+			t.Errorf("%s: %v, %v", name, info, err)
+		}
+	}
 }
 
 func TestRanksThatDisagree(t *testing.T) {

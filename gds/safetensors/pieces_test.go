@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/fstest"
 
 	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/testkit"
@@ -85,6 +86,27 @@ func TestPiecesInManyShards(t *testing.T) {
 		}
 		if len(left) > 0 {
 			on.Errorf("%d tensors did not come", len(left))
+		}
+	})
+}
+
+// FuzzPlaces gives two pieces of 6 bytes any places. What loads has each of their bytes exactly once.
+func FuzzPlaces(f *testing.F) {
+	f.Add(`{"w":{"saved_offsets":[0,0]}}`, `{"w":{"saved_offsets":[2,0]}}`)
+	f.Add(`{"w":{"saved_offsets":[0,3],"penstock_shape":[2,6]}}`, `{"w":{"saved_offsets":[0,0]}}`)
+	f.Add(`{"w":{"saved_offsets":[0,9223372036854775804]}}`, `{"w":{"penstock_shape":[]}}`)
+	h := hostHandle(f)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		fsys := fstest.MapFS{}
+		for rank, places := range []string{first, second} {
+			header := fmt.Sprintf(`{"__metadata__":{"DCP_SHARDING_INFO":%s},"w":{"dtype":"U8","shape":[2,3],"data_offsets":[0,6]}}`, record.AppendString(nil, places))
+			fsys[record.ShardName(rank)] = &fstest.MapFile{Data: append(raw(header, 0), "abcdefghijkl"[6*rank:][:6]...)}
+		}
+		m, err := LoadFS(t.Context(), h, fsys, ".", nil)
+		if err != nil {
+			testkit.Fails(t, err, ErrFormat)
+		} else if got := slices.Sorted(slices.Values(m.Tensors[0].Host)); string(got) != "abcdefghijkl" {
+			t.Errorf("the tensor is %q", m.Tensors[0].Host)
 		}
 	})
 }

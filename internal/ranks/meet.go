@@ -146,16 +146,19 @@ func (j *Job) call(ctx context.Context) error {
 func (j *Job) answer(ctx context.Context) error {
 	word := newID()
 	for wait := j.poller(); ; {
-		if id := cmp.Or(j.readNote(0).id, j.id, noCall); id != j.id {
+		// The call is read first: by the time of rank 0's next call, the roster of its last is there.
+		id := cmp.Or(j.readNote(0).id, j.id, noCall)
+		roster, _ := os.ReadFile(j.rosterOf(j.id)) // there may be none yet
+		words := strings.Fields(string(roster))
+		if len(words) == j.world && words[j.rank] == word {
+			return nil
+		}
+		if id != j.id {
 			j.id = id
 			if err := j.writeNote(ctx, word); err != nil {
 				return err
 			}
-		}
-		roster, _ := os.ReadFile(j.rosterOf(j.id)) // likewise
-		words := strings.Fields(string(roster))
-		if len(words) == j.world && words[j.rank] == word {
-			return nil
+			continue
 		}
 		if err := wait(ctx); err != nil {
 			return j.absent(j.silent(len(words) > 0), err)

@@ -169,6 +169,7 @@ func (s *Save) rename(ctx context.Context) (won bool, err error) {
 	if _, err := safetensors.InspectFS(ctx, weights.OS, s.draft); err != nil {
 		return false, err
 	}
+	s.inherit(path)
 	if err := disk.SyncDir(s.draft); err != nil {
 		return false, err
 	}
@@ -191,6 +192,18 @@ func (s *Save) rename(ctx context.Context) (won bool, err error) {
 		return false, err
 	}
 	return true, s.job.Settle(ctx, s.name)
+}
+
+// inherit keeps a checkpoint as private as the one that it replaces.
+func (s *Save) inherit(old string) {
+	if !exists(old) {
+		return
+	}
+	commit.Inherit(s.draft, old)
+	for rank := range s.job.world {
+		commit.Inherit(filepath.Join(s.draft, record.ShardName(rank)), filepath.Join(old, record.ShardName(0)))
+		commit.Inherit(filepath.Join(s.draft, record.Name(rank)), filepath.Join(old, record.Name(0)))
+	}
 }
 
 // The last rank to finish has this long to commit, before those who wait take it for dead. On NFS, it may also not

@@ -80,10 +80,10 @@ func (r *reader) open(object int) bool {
 	if r.files[object] != nil {
 		return true
 	}
-	if len(r.files) >= r.maxFiles {
+	if len(r.files) >= HeldObjects {
 		r.closeIdle()
 	}
-	// This cannot stall the load: with nothing in flight, only the objects in rotation have spans that have begun.
+	// This cannot stall the load: with nothing in flight, only the objects in rotation are open, or else all are idle.
 	if len(r.files) >= r.maxFiles || r.failure != nil {
 		return false
 	}

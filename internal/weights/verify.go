@@ -67,32 +67,30 @@ func (r *reader) verify(spans []*span) error {
 	return nil
 }
 
+// compare reports the span's first damaged block.
 func (r *reader) compare(s *span) error {
 	w := &r.wants[s.want]
 	_, first := s.piece.grid().Around(s.rows.Off, 1)
-	var verified int64
+	var compared int64
+	var damage error
 	for i := range s.sums.Count() {
 		sum, whole := s.sums.Sum(i)
 		if !whole {
 			continue
 		}
 		off, size := s.sums.Block(i)
-		if stored := s.piece.Sums.Blocks[first+i]; sum != stored {
-			return r.damaged(w, fmt.Errorf("tensor %q is damaged: the %d bytes at offset %d of %s have the CRC32C %08x, and were saved with %08x: %w",
-				Clip(r.src.Entries[w.Entry].Name), size, off, r.src.Objects[s.object].name, sum, stored, ErrChecksum))
+		compared += size
+		if stored := s.piece.Sums.Blocks[first+i]; sum != stored && damage == nil {
+			damage = fmt.Errorf("tensor %q is damaged: the %d bytes at offset %d of %s have the CRC32C %08x, and were saved with %08x: %w",
+				Clip(r.src.Entries[w.Entry].Name), size, off, r.src.Objects[s.object].name, sum, stored, ErrChecksum)
 		}
-		verified += size
 	}
-	w.Unverified -= min(verified, s.size())
-	return nil
-}
-
-func (r *reader) damaged(w *want, err error) error {
-	if r.opts.OnDamage == nil {
-		return err
+	w.Unverified -= min(compared, s.size())
+	if damage == nil || r.opts.OnDamage == nil {
+		return damage
 	}
 	e := &r.src.Entries[w.Entry]
-	return r.opts.OnDamage(Tensor{Entry: w.Entry, Name: e.Name, Shape: e.Shape}, err)
+	return r.opts.OnDamage(Tensor{Entry: w.Entry, Name: e.Name, Shape: e.Shape}, damage)
 }
 
 // surroundings returns the bytes that the span lacks of the blocks that it touches.

@@ -120,9 +120,25 @@ func (d *Draft) superseded() (name string, old fs.FileInfo) {
 // inherit gives the draft the owner, access list and mode of what it supersedes, and more bits in the mode.
 func (d *Draft) inherit(more fs.FileMode) {
 	if name, old := d.superseded(); old != nil {
-		keepOwner(d.File, old)
-		keepACL(d.File, name)
-		_ = d.File.Chmod(old.Mode().Perm() | more) // not every file system has modes
+		copyAccess(d.File, name, old, more)
+	}
+}
+
+func copyAccess(f *os.File, name string, old fs.FileInfo, more fs.FileMode) {
+	keepOwner(f, old)
+	keepACL(f, name)
+	_ = f.Chmod(old.Mode().Perm() | more) // not every file system has modes
+}
+
+// Inherit gives a file or folder the owner, access list and mode of another, as far as it may, if that is there.
+func Inherit(name, like string) {
+	old, err := os.Stat(like)
+	if err != nil {
+		return
+	}
+	if f, err := os.Open(name); err == nil {
+		copyAccess(f, like, old, old.Mode()&fs.ModeSetgid)
+		_ = f.Close() // it was not written
 	}
 }
 
