@@ -30,7 +30,7 @@ type StreamingSource interface {
 // OpenSource returns a read-only File for src, whose errors give name. It takes over src, and closes it with the
 // File, or at once if it fails.
 //
-// Sources are read beside the handle's workers, so a slow one holds up neither local files nor other sources. The
+// Sources are read beside the handle's workers, so a slow one holds up no local file, and each has only its share of the calls. The
 // handle makes 16 calls at a time, and up to 256 if it measures that more are faster. Ranges of one request that lie
 // close together share a call, and fail together if it does.
 func (h *Handle) OpenSource(name string, src Source) (*File, error) {

@@ -156,8 +156,14 @@ func (m *model) eachShard(do func(i int, file *measure.File) error) error {
 	return shards.Wait()
 }
 
-func (m *model) warm(ctx context.Context) error {
-	return m.eachShard(func(_ int, file *measure.File) error { return file.Warm(ctx) })
+// warm tries again, as a virtual machine can lose a page now and then with memory to spare.
+func (m *model) warm(ctx context.Context) (err error) {
+	for range 3 {
+		if err = m.eachShard(func(_ int, file *measure.File) error { return file.Warm(ctx) }); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // evict tries again, as the last load may have left read-ahead in flight, whose pages cannot be dropped.

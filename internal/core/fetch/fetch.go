@@ -28,9 +28,9 @@ type Placed struct {
 // A fetch moves one span, a window at a time. It holds the request.
 type fetch struct {
 	pieces
-	pool        *Pool
-	job         *job
-	windowBytes int64
+	pool  *Pool
+	job   *job
+	width int // the pool's, as of the last window
 
 	span    span
 	stage   Stage   // made at first use
@@ -67,7 +67,7 @@ func (f *fetch) run() {
 		if first {
 			delay = time.Since(began)
 		}
-		f.windowBytes = f.pool.arrived(end-start, delay)
+		f.width = f.pool.arrived(end-start, delay)
 	}
 	f.span.close()
 	if f.stage != nil {
@@ -96,7 +96,7 @@ func (f *fetch) host(p track.Piece) []byte { return f.job.ranges[p.Index].Host }
 func (f *fetch) cutWindow(into []track.Piece) pieces {
 	first := f.list[0]
 	alone := func(p track.Piece) bool { return f.span.file.streamer != nil && p.Len >= inPlaceBytes }
-	return f.cut(into, f.windowBytes, func(next track.Piece, _, _ int64) bool {
+	return f.cut(into, f.pool.windowBytes(f.width, f.host(first) == nil), func(next track.Piece, _, _ int64) bool {
 		if f.host(first) == nil {
 			return f.host(next) == nil
 		}
@@ -133,7 +133,7 @@ func (f *fetch) gather(window *pieces, start, end int64) error {
 	if f.scratch == nil {
 		f.scratch = scratchPool.Get().(*[]byte)
 	}
-	if size := int64(cap(*f.scratch)); size < end-start || size > 2*f.windowBytes {
+	if size := int64(cap(*f.scratch)); size < end-start || size > 2*f.pool.windowBytes(f.width, false) {
 		*f.scratch = make([]byte, end-start)
 	}
 	buf := (*f.scratch)[:end-start]

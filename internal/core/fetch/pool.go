@@ -19,8 +19,8 @@ const (
 	smallRequestBytes = 1 << 20
 	// maxRunning bounds the fetches of a handle that has very many sources.
 	maxRunning = 2 * maxWidth
-	// HostWindowsBytes is the memory for windows that are gathered into host memory.
-	HostWindowsBytes = 32 << 20
+	// hostWindowsBytes is the memory for windows that are gathered into host memory.
+	hostWindowsBytes = 32 << 20
 )
 
 // A Range is where one extent of a request comes from and goes.
@@ -34,7 +34,7 @@ type Range struct {
 // The sources that have work share the pool's width equally. Each is held only to its own share, so one that
 // hangs keeps no other waiting.
 type Pool struct {
-	// WindowsBytes is the most memory for the bytes that are on their way. It is HostWindowsBytes if zero.
+	// WindowsBytes is the most memory for the bytes that are on their way. It is zero for a host handle.
 	WindowsBytes int64
 
 	fetches sync.WaitGroup
@@ -162,9 +162,9 @@ func (p *Pool) start(f *File, share int) {
 	j := line[0]
 	limit := min(max(f.queuedBytes/int64(share), minSpanBytes), maxSpanBytes)
 	if f.streamer == nil {
-		limit = p.windowBytes(p.width.now)
+		limit = p.windowBytes(p.width.now, j.ranges[j.list[0].Index].Host == nil)
 	}
-	next := &fetch{pool: p, job: j, pieces: j.cutSpan(limit), windowBytes: p.windowBytes(p.width.now)}
+	next := &fetch{pool: p, job: j, pieces: j.cutSpan(limit), width: p.width.now}
 	taken := min(next.spanBytes(), j.bytes)
 	j.bytes -= taken
 	f.queuedBytes -= taken
@@ -178,17 +178,23 @@ func (p *Pool) start(f *File, share int) {
 	p.fetches.Go(next.run)
 }
 
-// windowBytes gives each fetch room for two windows: one that fills while the other is copied. An eighth is left
-// for other sources, in case all of those hang.
-func (p *Pool) windowBytes(width int) int64 {
-	const least, most = 128 << 10, 8 << 20
-	room := cmp.Or(p.WindowsBytes, HostWindowsBytes)
-	even := room * 7 / 16 / int64(width) &^ (hostmem.MaxAlign - 1)
-	return min(max(even, least), most, room)
+// windowBytes gives each fetch room for two windows: one that fills while the other is copied. An eighth is left for
+// other sources, in case all of those hang.
+//
+// A wide pool has more fetches than staging for windows that are worth a call of the driver. They take turns, and their
+// sockets hold what arrives meanwhile.
+func (p *Pool) windowBytes(width int, toGPU bool) int64 {
+	const leastOnHost, leastToGPU, most = 128 << 10, 384 << 10, 8 << 20
+	room, least := cmp.Or(p.WindowsBytes, hostWindowsBytes), int64(leastOnHost)
+	if toGPU {
+		least = min(max(room/64, least), leastToGPU)
+	}
+	even := max(room*7/16/int64(width), least) &^ (hostmem.MaxAlign - 1)
+	return min(even, most, room)
 }
 
-// arrived counts a window, and returns the size of the next. delay is what the fetch waited for its first one, or 0.
-func (p *Pool) arrived(bytes int64, delay time.Duration) (windowBytes int64) {
+// arrived counts a window, and returns the width. delay is what the fetch waited for its first one, or 0.
+func (p *Pool) arrived(bytes int64, delay time.Duration) (width int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.width.now
@@ -196,7 +202,7 @@ func (p *Pool) arrived(bytes int64, delay time.Duration) (windowBytes int64) {
 	if p.width.now > before {
 		p.dispatch()
 	}
-	return p.windowBytes(p.width.now)
+	return p.width.now
 }
 
 func (p *Pool) finished(f *File) {
