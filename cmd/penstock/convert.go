@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/internal/weights"
 )
 
 const (
@@ -66,6 +67,8 @@ func (o *convertOptions) validate(args []string) error {
 	switch {
 	case isAddress(args[1]):
 		return usageErrorf("the destination has to be local, and %s is an address", shown(args[1]))
+	case !toFile && weights.FS{}.FormatNamed(args[1]) != "":
+		return usageErrorf("%s would be a folder with the name of a file. Name a folder, or a file that ends in .safetensors", args[1])
 	case toFile && (sized || o.shardDim.given):
 		return usageErrorf("--max-shard-size and --shard-dim write a folder, and %s is the name of one file", args[1])
 	case sized && o.shardDim.given:
