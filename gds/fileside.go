@@ -22,8 +22,6 @@ type fileSide struct {
 	// It does not do so always, as then a load would keep the program's other goroutines waiting.
 	keepPUntil time.Time
 	keepP      bool
-
-	cached bool // the last move read nothing from a disk
 }
 
 const (
@@ -61,6 +59,7 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 	for i := range parts {
 		parts[i].n = parts[i].Len
 	}
+	var keptP bool
 	for first := 0; first < len(parts); {
 		last := first
 		for last+1 < len(parts) && parts[last+1].follows(&parts[last]) {
@@ -72,10 +71,12 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 		if !write {
 			block = p.file.host.ReadBlock((*hostio.Config)(s.cfg), p.off, int64(len(buf)))
 		}
-		if !write && s.cached && p.summed() && !p.shared && !p.file.host.Remote() {
-			block = min(block, summedBytes)
+		var done int
+		if !write && p.summed() && !p.spacing.Strided() && s.cfg.Engine <= aio.EngineThreads {
+			done = s.readAndSum(first, buf)
+			keptP = keptP || done > 0
 		}
-		lone := first == 0 && last == len(parts)-1 && int64(len(buf)) <= block
+		lone := first == 0 && last == len(parts)-1 && int64(len(buf)) <= block && done == 0
 		if lone && s.cfg.Engine <= aio.EngineThreads && !p.file.host.InOrder() {
 			// A queue would only hand a lone operation to someone else.
 			alone := s.transfer(p, write, buf)
@@ -83,15 +84,26 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 			s.finish(&alone, run{first, p.at})
 			break
 		}
-		s.start(write, first, buf, block)
+		s.start(write, first, buf, done, block)
 		first = last + 1
 	}
 	s.lane.Drain()
 	s.parts, s.tally = nil, nil
-	s.cached = !write && t.Bytes[route.Direct] == direct
-	if took := time.Since(began); took > slowMove && s.cached {
+	if took := time.Since(began); took > slowMove && !write && t.Bytes[route.Direct] == direct {
 		s.keepPUntil = began.Add(took + keepPFor)
+	} else if keptP && !s.keepP {
+		s.spread() // which gives the program's other goroutines the turn that a system call would have
 	}
+}
+
+// readAndSum reads the start of buf that is cached, and returns its length. So many short system calls would have the
+// scheduler take and give back the P all the time.
+func (s *fileSide) readAndSum(first int, buf []byte) int {
+	p := &s.parts[first]
+	t := s.transfer(p, false, buf)
+	t.RunCached(summedBytes, func(from int) { s.sum(buf[from:t.N], run{first, p.at + from}) })
+	s.tally.Add(&t.Tally)
+	return t.N
 }
 
 // transfer returns the file operation for buf, which begins with p.
@@ -102,8 +114,8 @@ func (s *fileSide) transfer(p *part, write bool, buf []byte) hostio.Transfer {
 	}
 }
 
-// start cuts buf, which begins with parts[first], into blocks.
-func (s *fileSide) start(write bool, first int, buf []byte, block int64) {
+// start cuts buf, which begins with parts[first], into blocks, but for its first done bytes.
+func (s *fileSide) start(write bool, first int, buf []byte, done int, block int64) {
 	p := &s.parts[first]
 	t := s.transfer(p, write, buf)
 	if p.spacing.Strided() {
@@ -112,7 +124,7 @@ func (s *fileSide) start(write bool, first int, buf []byte, block int64) {
 	}
 	mask := p.file.host.Align - 1
 	block = (block + mask) &^ mask
-	for done := 0; done < len(buf); {
+	for done < len(buf) {
 		t.Off = p.off + int64(done)
 		n := min(len(buf)-done, int(block-t.Off&mask))
 		t.Buf = buf[done : done+n]

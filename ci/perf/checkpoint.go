@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -51,11 +52,22 @@ func removeAndSync(dir, pattern string) error {
 	return errors.Join(err, commit.FS{}.SyncDir(dir))
 }
 
+// saveStep leaves the run with only its last whole checkpoint.
 func (p *plan) saveStep(ctx context.Context, m *model, order saveOrder) (usage, error) {
-	if err := removeAndSync(m.Dir, "step-*"); err != nil {
-		return usage{}, err
+	if !order.Tenth {
+		if err := removeAndSync(m.Dir, "step-*"); err != nil {
+			return usage{}, err
+		}
 	}
-	return p.ask(ctx, savingRanks, job{model: m, Checkpoint: &order}, true)
+	u, err := p.ask(ctx, savingRanks, job{model: m, Checkpoint: &order}, true)
+	if err != nil || !order.Tenth {
+		return u, err
+	}
+	tenth, err := checkpoint.Latest(ctx, m.Dir)
+	if err != nil {
+		return u, err
+	}
+	return u, removeAndSync(m.Dir, filepath.Base(tenth.Path))
 }
 
 func planCheckpointSave(ctx context.Context, p *plan) error {
@@ -68,7 +80,7 @@ func planCheckpointSave(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	p.title, p.rounds = "Four ranks save a checkpoint, synced, "+m.String(), p.diskRounds
+	p.title = "Four ranks save a checkpoint, synced, " + m.String()
 	n := m.bytes(whole)
 	gb := float64(n) / 1e9
 	disk := p.addCeiling("O_DIRECT write of the disk", measure.DirectWrite(p.dir, max(n/2, sizeStep)))
@@ -94,6 +106,9 @@ func planCheckpointSave(ctx context.Context, p *plan) error {
 		u, err := p.saveStep(ctx, m, saveOrder{Snapshot: true})
 		return []float64{gb / u.Seconds, gb / u.ReleasedSeconds}, err
 	}, through, released)
+	for _, r := range []*row{disk, theirs, tenth, direct, through} {
+		r.slow = true
+	}
 	alone, err := p.addLoneSnapshot(ctx, c, m)
 	p.want(
 		ratioAtLeast(p.title, direct, 0.95, "the disk's write rate", disk),
@@ -134,7 +149,7 @@ func (p *plan) addLoneSnapshot(ctx context.Context, c *card, m *model) (*row, er
 
 // addDCP tries both of PyTorch's formats, with one thread and with several, on a tenth of the tensors.
 func (p *plan) addDCP(m *model) *row {
-	tries := []settings{{"safetensors": 1, "thread_count": 1}, {"safetensors": 1, "thread_count": 4}, {"thread_count": 1}, {"thread_count": 2}, {"thread_count": 4}}
+	tries := []settings{{"safetensors": 1, "thread_count": 1}, {"safetensors": 1, "thread_count": 4}, {"thread_count": 1}, {"thread_count": 4}}
 	shapes := map[string][]int64{}
 	for name, t := range m.tensors {
 		shapes[name] = t.Shape
@@ -204,7 +219,7 @@ func planCheckpointLoad(ctx context.Context, p *plan) error {
 	}
 	unverified := add(speed(ours, "Whole tensors from tmpfs, unverified"), joined, whole, safetensors.VerifyNone)
 	verified := add(speed(ours, "Whole tensors from tmpfs, verified"), joined, whole, safetensors.VerifyAuto)
-	slow := func(name string) *row { return &row{Name: name, Role: ours, Unit: gbps, slow: true} }
+	slow := func(name string) *row { return &row{Name: name, Role: ours, Unit: gbps, slow: true, cold: true} }
 	one := add(slow("Four ranks' pieces to one rank, verified"), pieces, whole, safetensors.VerifyAuto)
 	add(slow("Four ranks' pieces to one rank of four, verified"), pieces, share{1, savingWorld}, safetensors.VerifyAuto)
 	add(slow("Four ranks' pieces to one rank of eight, with VerifyAll"), pieces, oneRank, safetensors.VerifyAll)
@@ -215,16 +230,17 @@ func planCheckpointLoad(ctx context.Context, p *plan) error {
 	return nil
 }
 
-// warmCheckpoint returns the path of one that is no tenth, which it saves if need be.
+// warmCheckpoint returns the path of the last one, which it saves if there is none.
 func (p *plan) warmCheckpoint(ctx context.Context, m *model) (string, error) {
 	c, err := checkpoint.Latest(ctx, m.Dir)
-	if err != nil || c.Tensors[0].Size() != m.tensors[c.Tensors[0].Name].Size() {
+	if errors.Is(err, fs.ErrNotExist) {
 		if _, err := p.saveStep(ctx, m, saveOrder{}); err != nil {
 			return "", err
 		}
-		if c, err = checkpoint.Latest(ctx, m.Dir); err != nil {
-			return "", err
-		}
+		c, err = checkpoint.Latest(ctx, m.Dir)
+	}
+	if err != nil {
+		return "", err
 	}
 	names, err := filepath.Glob(filepath.Join(c.Path, "*.safetensors"))
 	if err != nil {

@@ -74,12 +74,14 @@ func (r *rig) start(ctx context.Context, t team) func() ([]*program.Session, err
 
 func (r *rig) stop(t team) error {
 	if ready, ok := r.teams[t]; ok {
-		sessions, _ := ready() // its rows have reported the error
+		sessions, _ := ready()      // its rows have reported the error
+		var stopping sync.WaitGroup // each takes seconds to give back a context and pinned memory
 		for _, s := range sessions {
 			if s != nil {
-				s.Stop()
+				stopping.Go(s.Stop)
 			}
 		}
+		stopping.Wait()
 	}
 	delete(r.teams, t)
 	return nil

@@ -56,6 +56,6 @@ func BenchmarkBlocks(b *testing.B) {
 	data := testkit.Random(1, 256<<10)
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
-		NewBlocks(Grid{Size: 1 << 20, BlockBytes: 64 << 10}).Add(999, data)
+		NewBlocks(Grid{Size: 1 << 20, BlockBytes: 64 << 10}).Add(4096, data)
 	}
 }

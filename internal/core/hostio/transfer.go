@@ -255,6 +255,31 @@ func (t *Transfer) Run() {
 	}
 }
 
+// RunCached reads as much of the start of a plain range as is cached, partBytes at a time, and calls visit with where
+// each part began. It asks only once what is cached, and keeps the goroutine's P throughout.
+func (t *Transfer) RunCached(partBytes int, visit func(from int)) {
+	f := t.File
+	if f.mode == CacheDirect || f.Remote() {
+		return
+	}
+	state, cached := f.Cache.Run(t.Off, int64(len(t.Buf)))
+	if state != pagecache.Cached {
+		return
+	}
+	if f.mode == CacheAuto && f.Cache.Sampled() {
+		t.Tally.Note(noteSampled)
+	}
+	for t.N < int(cached) {
+		from := t.N
+		n := f.Cache.ReadCached(t.Buf[from:min(from+partBytes, int(cached))], t.Off+int64(from))
+		if n == 0 {
+			return
+		}
+		t.advance(n, route.Threads)
+		visit(from)
+	}
+}
+
 func (t *Transfer) runStep() {
 	if t.step.mapped {
 		t.runMapped()

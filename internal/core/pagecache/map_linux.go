@@ -160,8 +160,12 @@ func (m *Map) sample(off, n int64) State {
 func (m *Map) readNoWait(p []byte, off int64) (int, unix.Errno) {
 	iov := unix.Iovec{Base: &p[0]}
 	iov.SetLen(len(p))
+	flags := uintptr(unix.RWF_NOWAIT)
+	if m.method.Load() == inMemory { // which has nothing to wait for, and refuses the flag
+		flags = 0
+	}
 	// It does not wait, so the scheduler need not be told.
-	n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, uintptr(m.fd), uintptr(unsafe.Pointer(&iov)), 1, uintptr(off), 0, unix.RWF_NOWAIT)
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, uintptr(m.fd), uintptr(unsafe.Pointer(&iov)), 1, uintptr(off), 0, flags)
 	return int(n), errno
 }
 
