@@ -3,6 +3,9 @@
 package gds
 
 import (
+	"errors"
+	"io"
+	"slices"
 	"testing"
 
 	"github.com/penstock-go/penstock/aio"
@@ -42,6 +45,24 @@ func TestReadsPassWritesThatHoldEveryWorker(t *testing.T) {
 	release()
 	check(t, to.Sync())
 	testkit.FileHolds(t, to.Name(), data)
+}
+
+func TestALongReadDoesNotWaitForTheWriteThatItsWorkerTookNext(t *testing.T) {
+	needGPU(t)
+	h := handle(t, Config{Mode: ModeStaged, IO: aio.Config{Parallelism: 1, Cache: aio.CacheBuffered}})
+	data := testkit.Random(1, mib)
+	from, to := open(t, h, testkit.File(t, data)), open(t, h, testkit.File(t, nil))
+	src, dst := upload(t, h, filler(kib)), upload(t, h, filler(mib))
+	// The ranges past the end of the file make the request long, and cost nothing.
+	ranges := slices.Repeat([]Range{{from, dst, 2 * mib}}, longRequestBytes/mib)
+	ranges[0].Off = 0
+	defer holdWrites(to)()
+	read := h.StartReadRanges(t.Context(), ranges)
+	to.StartWrite(t.Context(), src, 0)
+	if n, err := read.Wait(); n != mib || !errors.Is(err, io.EOF) {
+		t.Errorf("got %d, %v", n, err)
+	}
+	holds(t, dst, data)
 }
 
 func TestAStreamReadPassesWritesThatHoldTheStaging(t *testing.T) {

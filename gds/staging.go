@@ -142,10 +142,11 @@ func (s *stager) drain() {
 // A request of this size loses little by waiting for two more chunks, and the link gains by it.
 const longRequestBytes = 64 << 20
 
-// drainOthers keeps a small request whose bytes have all but arrived from waiting for next's disk.
+// drainOthers keeps a small request whose bytes have all but arrived from waiting for next's disk. Before a write it
+// ends a long one too: writes use only one buffer, so the read in the other would wait for all of them.
 func (s *stager) drainOthers(next *track.Request) {
 	for i := range s.slots {
-		if sl := &s.slots[i]; sl.req != nil && sl.req != next && sl.req.Bytes < longRequestBytes {
+		if sl := &s.slots[i]; sl.req != nil && sl.req != next && (next.Write || sl.req.Bytes < longRequestBytes) {
 			s.settle(sl)
 		}
 	}

@@ -163,6 +163,8 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 	}
 	if len(w.staged) > 0 {
 		w.stager.move(req, w.staged, b.Double, &w.tally)
+	} else {
+		w.stager.drain() // only a staged read would end the ones before it
 	}
 	req.Release(&w.tally)
 	clear(w.staged)
