@@ -5,6 +5,7 @@ package safetensors
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
@@ -13,6 +14,8 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/testkit"
@@ -102,6 +105,32 @@ func TestTensorsOfAModelLargerThanTheMemory(t *testing.T) {
 		}
 	}
 	testkit.Fails(t, err, syscall.ENOMEM, `tensor "t`, "free")
+}
+
+func TestReadAheadLeavesTheHostRoom(t *testing.T) {
+	if !testkit.ConfinedWithMounts(t) {
+		return
+	}
+	const size = 256 * kib
+	want, h := byteTensors(5, slices.Repeat([]int64{size}, 32)...), hostHandle(t)
+	path, meminfo := oneFile(t, want), testkit.File(t, nil)
+	setFree := func(bytes int) {
+		check(t, os.WriteFile(meminfo, fmt.Appendf(nil, "MemAvailable: %d kB\n", bytes/kib), 0o600))
+	}
+	setFree(32 * size)
+	check(t, unix.Mount(meminfo, "/proc/meminfo", "", unix.MS_BIND, ""))
+	var ahead []int64 // tensors
+	for x, err := range Tensors(t.Context(), h, path, nil) {
+		check(t, err)
+		testkit.SameBytes(t, x.Name, x.Host, want[len(ahead)].Host)
+		_, err = h.Wait()
+		check(t, err)
+		ahead = append(ahead, h.Stats().BytesRead/size-int64(len(ahead)+1))
+		setFree(2 * size) // and the loop keeps its tensors
+	}
+	if len(ahead) != len(want) || ahead[0] != 8 || slices.Max(ahead[10:]) > 2 {
+		t.Errorf("with room for 32 tensors, and then for 2, the loop was ahead by %v", ahead)
+	}
 }
 
 func TestLoopThatEndsEarlyLeavesOnlyItsOwnTensors(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/target"
 )
 
@@ -14,6 +15,8 @@ const (
 	defaultReadAheadBytes = 1 << 30
 	// The read-ahead is this many jobs, so that the workers still have most of it when one ends.
 	jobsPerReadAhead = 8
+	// The host's free memory is at least this many read-aheads. A process that fills it gets no error, but is killed.
+	readAheadsPerRoom = 4
 )
 
 // An iteration places each tensor only when the read-ahead has room for it.
@@ -38,7 +41,7 @@ func Each(ctx context.Context, to target.Target, src *Source, opts *Options, yie
 	if err != nil {
 		return err
 	}
-	it := &iteration{limit: cmp.Or(opts.ReadAheadBytes, defaultReadAheadBytes), leases: make([]*Lease, len(c.wants))}
+	it := &iteration{limit: c.readAheadBytes(), leases: make([]*Lease, len(c.wants))}
 	it.gpu, it.host = c.newPool(false, it.limit), c.newPool(true, it.limit)
 	it.reader = newReader(ctx, c, min(max(it.limit/jobsPerReadAhead, 1), maxJobBytes), it.place)
 	defer func() { err = errors.Join(err, it.close()) }()
@@ -63,6 +66,19 @@ func Each(ctx context.Context, to target.Target, src *Source, opts *Options, yie
 	return nil
 }
 
+// readAheadBytes returns the limit in force.
+func (c *choice) readAheadBytes() int64 {
+	limit := cmp.Or(c.opts.ReadAheadBytes, defaultReadAheadBytes)
+	onHost := min(limit, c.pooledBytes(true))
+	if onHost == 0 {
+		return limit
+	}
+	if share := hostmem.RoomFor(onHost*readAheadsPerRoom) / readAheadsPerRoom; share < onHost {
+		return max(share, 1)
+	}
+	return limit
+}
+
 // place gives want i its memory. A tensor that is larger than the read-ahead is read alone.
 func (it *iteration) place(i int) bool {
 	if i < it.placed { // for an earlier span
@@ -81,7 +97,7 @@ func (it *iteration) place(i int) bool {
 	}
 	if w.Given() {
 		it.leases[i] = &Lease{}
-	} else if it.leases[i], it.noMemory = from.lease(w.size()); it.noMemory != nil {
+	} else if it.leases[i], it.noMemory = from.lease(w.size(), it.ahead); it.noMemory != nil {
 		return false
 	} else {
 		w.Data = it.leases[i].data

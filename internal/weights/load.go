@@ -80,7 +80,7 @@ func (c *choice) placeAll(onHost bool) (all target.Data, err error) {
 	if len(placed) == 0 {
 		return all, nil
 	}
-	if all, err = allocate(c.memoryOf(onHost), need); err != nil {
+	if all, err = allocate(c.memoryOf(onHost), need, 0); err != nil {
 		return all, err
 	}
 	var at int64
@@ -93,13 +93,17 @@ func (c *choice) placeAll(onHost bool) (all target.Data, err error) {
 	return all, err
 }
 
-// allocate asks first, because on the host a try could get the process killed.
-func allocate(memory target.Target, need int64) (target.Data, error) {
-	room, err := memory.RoomFor(need)
+// allocate asks first, because on the host a try could get the process killed. The host counts a page only once it is
+// filled, so unfilled is what earlier allocations may yet take.
+func allocate(memory target.Target, need, unfilled int64) (target.Data, error) {
+	if memory.GPU != nil {
+		unfilled = 0
+	}
+	room, err := memory.RoomFor(need + unfilled)
 	if err != nil {
 		return target.Data{}, err
 	}
-	if need > room {
+	if room = max(room-unfilled, 0); need > room {
 		return target.Data{}, fmt.Errorf("the tensors need %s, and %s has %s free: %w", describeBytes(need), memory, describeBytes(room), syscall.ENOMEM)
 	}
 	return memory.Alloc(need)

@@ -43,17 +43,23 @@ type Lease struct {
 	freed bool
 }
 
-func (c *choice) newPool(onHost bool, readAheadBytes int64) *pool {
-	var need int64
+// pooledBytes returns the size of the wants for one memory that have none of the caller's.
+func (c *choice) pooledBytes(onHost bool) (need int64) {
 	for i := range c.wants {
 		if w := &c.wants[i]; w.onHost == onHost && !w.Given() {
 			need += alignTensor(w.size())
 		}
 	}
-	return &pool{memory: c.memoryOf(onHost), slabBytes: min(alignTensor(readAheadBytes/4), need, maxSlabBytes), keepBytes: readAheadBytes}
+	return need
 }
 
-func (p *pool) lease(n int64) (l *Lease, err error) {
+func (c *choice) newPool(onHost bool, readAheadBytes int64) *pool {
+	slabBytes := min(alignTensor(readAheadBytes/4), c.pooledBytes(onHost), maxSlabBytes)
+	return &pool{memory: c.memoryOf(onHost), slabBytes: slabBytes, keepBytes: readAheadBytes}
+}
+
+// lease lends n bytes. unfilled is as for allocate.
+func (p *pool) lease(n, unfilled int64) (l *Lease, err error) {
 	l = &Lease{}
 	if n == 0 {
 		l.data, err = p.memory.Alloc(0)
@@ -62,7 +68,7 @@ func (p *pool) lease(n int64) (l *Lease, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l.pool = p
-	if l.slab, l.hole, err = p.find(alignTensor(n)); err != nil {
+	if l.slab, l.hole, err = p.find(alignTensor(n), unfilled); err != nil {
 		return nil, err
 	}
 	if l.data, err = p.memory.Borrow(l.slab.data, l.hole.start, n); err != nil {
@@ -73,18 +79,18 @@ func (p *pool) lease(n int64) (l *Lease, err error) {
 }
 
 // find takes n bytes of the first slab that has them, or of a new one.
-func (p *pool) find(n int64) (*slab, hole, error) {
+func (p *pool) find(n, unfilled int64) (*slab, hole, error) {
 	for _, s := range p.slabs {
 		if h, ok := s.take(n); ok {
 			return s, h, nil
 		}
 	}
 	size := max(n, p.slabBytes)
-	data, err := allocate(p.memory, size)
+	data, err := allocate(p.memory, size, unfilled)
 	if errors.Is(err, syscall.ENOMEM) {
 		size = n
 		if err = p.trim(0); err == nil {
-			data, err = allocate(p.memory, size)
+			data, err = allocate(p.memory, size, unfilled)
 		}
 	}
 	if err != nil {

@@ -23,7 +23,7 @@ func TestLeasesNeverOverlapAndAllComesBack(t *testing.T) {
 	}
 	for range 2000 {
 		n := 1 + rng.IntN([]int{300, 5000, 20_000}[rng.IntN(3)])
-		l, err := p.lease(int64(n))
+		l, err := p.lease(int64(n), 0)
 		testkit.Check(t, err)
 		copy(l.data.Host, bytes.Repeat([]byte{byte(n)}, n))
 		if live = append(live, l); len(live) > 20 {
