@@ -90,7 +90,7 @@ func (c *Client) Close() {
 func (c *Client) Do(req *http.Request) (*http.Response, error) {
 	w := c.watch(req)
 	resp, err := c.cfg.Transport.RoundTrip(req.WithContext(w.ctx))
-	w.disarm()
+	w.disarm(err != nil)
 	if err != nil {
 		err = c.explain(req, w.cause(err))
 		w.cancel(nil)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,29 +19,33 @@ const (
 	firstPatience = time.Second
 )
 
-// waits learns how long a server leaves a request waiting, as TCP learns its time-out.
-type waits struct {
-	mu              sync.Mutex
-	mean, deviation time.Duration
+// waits keeps the longest that a server has lately left a request waiting, and then answered. A mean would not do: a busy
+// server has a few waits far above it, and to drop those requests only makes it busier.
+type waits struct{ longest atomic.Pointer[wait] }
+
+type wait struct {
+	took  time.Duration
+	ended time.Time
 }
 
-func (w *waits) add(longest time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.mean == 0 {
-		w.mean = longest
+// faded returns how much the wait still counts for.
+func (w *wait) faded(now time.Time) time.Duration {
+	const fading = 10 * time.Second // after which it counts half
+	return time.Duration(float64(w.took) * float64(fading) / float64(fading+max(now.Sub(w.ended), 0)))
+}
+
+func (w *waits) add(took time.Duration, now time.Time) {
+	if old := w.longest.Load(); old == nil || took > old.faded(now) {
+		w.longest.CompareAndSwap(old, &wait{took, now})
 	}
-	w.deviation += ((longest - w.mean).Abs() - w.deviation) / 4
-	w.mean += (longest - w.mean) / 8
 }
 
 func (w *waits) patience() time.Duration {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.mean == 0 {
+	longest := w.longest.Load()
+	if longest == nil {
 		return firstPatience
 	}
-	return max(3*w.mean+4*w.deviation, leastPatience)
+	return max(3*longest.faded(time.Now()), leastPatience)
 }
 
 // A stall is the error of a request that a watch has ended.
@@ -53,28 +58,29 @@ func (s stall) Error() string {
 // A watch ends a request whose server falls silent. It is the answer's body too. Only the time in which we wait for the
 // server counts: neither connecting, which has its own limit, nor the caller's time between two reads.
 type watch struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	client   *Client
-	patience time.Duration
-	body     io.ReadCloser
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	client *Client
+	try    try
+	least  time.Duration // of patience
+	body   io.ReadCloser
 
-	mu      sync.Mutex // the transport arms it from a goroutine of its own
-	timer   *time.Timer
-	armed   time.Time // zero while it is not waiting for the server
-	sent    bool      // the request needs no more arming
-	excused bool      // this wait has had more time
-	longest time.Duration
+	mu       sync.Mutex // the transport arms it from a goroutine of its own
+	timer    *time.Timer
+	armed    time.Time // zero while it is not waiting for the server
+	sent     bool      // the request needs no more arming
+	excused  bool      // this wait has had more time
+	patience time.Duration
 }
 
 func (c *Client) watch(req *http.Request) *watch {
-	ctx, patience := req.Context(), c.waits.patience()
+	w := &watch{client: c, try: tryOf(req.Context())}
 	if req.Header.Get("Range") == "" { // a listing takes longer than a range, and counts against a quota
-		patience = max(patience, firstPatience)
+		w.least = firstPatience
 	}
-	try := tryOf(ctx)
-	w := &watch{client: c, patience: min(patience<<try.stalls, max(try.left, time.Millisecond))}
-	ctx, w.cancel = context.WithCancelCause(ctx)
+	w.reconsider()
+	ctx, cancel := context.WithCancelCause(req.Context())
+	w.cancel = cancel
 	w.ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { w.arm(false) }})
 	// A Transport of the caller's may never report that.
 	w.mu.Lock()
@@ -83,14 +89,22 @@ func (c *Client) watch(req *http.Request) *watch {
 	return w
 }
 
+// reconsider follows what the other requests have shown of the server since this one began.
+func (w *watch) reconsider() {
+	w.patience = min(max(w.client.waits.patience(), w.least)<<w.try.stalls, max(w.try.left, time.Millisecond))
+}
+
 func (w *watch) expire() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	waited := time.Since(w.armed)
+	w.reconsider()
 	switch {
 	case w.armed.IsZero() && !w.sent:
 		w.cancel(stall{w.client.cfg.Timeout})
-	case w.armed.IsZero() || waited < w.patience: // the wait has just ended
+	case w.armed.IsZero(): // the wait has just ended
+	case waited < w.patience:
+		w.timer.Reset(w.patience - waited)
 	case waited > w.patience+leastPatience/4 && !w.excused:
 		// This process has been held up, by a CPU quota perhaps, and may not have looked at its sockets.
 		w.excused = true
@@ -109,12 +123,12 @@ func (w *watch) arm(forBody bool) {
 	}
 }
 
-func (w *watch) disarm() {
+func (w *watch) disarm(failed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer.Stop()
-	if !w.armed.IsZero() {
-		w.longest = max(w.longest, time.Since(w.armed))
+	if now := time.Now(); !w.armed.IsZero() && !failed {
+		w.client.waits.add(now.Sub(w.armed), now)
 	}
 	w.armed, w.sent = time.Time{}, true
 }
@@ -130,7 +144,7 @@ func (w *watch) cause(err error) error {
 func (w *watch) Read(p []byte) (int, error) {
 	w.arm(true)
 	n, err := w.body.Read(p)
-	w.disarm()
+	w.disarm(n == 0)
 	if err == nil || err == io.EOF || errors.Is(err, errTooLong) {
 		return n, err
 	}
@@ -138,9 +152,6 @@ func (w *watch) Read(p []byte) (int, error) {
 }
 
 func (w *watch) Close() error {
-	if w.ctx.Err() == nil {
-		w.client.waits.add(max(w.longest, time.Microsecond))
-	}
 	defer w.cancel(nil)
 	return w.body.Close()
 }
