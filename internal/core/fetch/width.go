@@ -7,10 +7,11 @@ const (
 	// A wider pool is kept if it gains this much. If doubling gave nearly double, the next step is twice as long.
 	worthwhileGain, linearGain = 1.15, 1.6
 	minSample                  = 25 * time.Millisecond
-	// After a trial that failed, the next comes after twice as many samples as this one did.
-	firstRest, maxRest = 4, 256
+	// After a trial that failed, the next comes after twice as many samples as this one did. One that lost speed, which a
+	// busy server does, gets a long rest at once.
+	firstRest, longRest, maxRest = 4, 16, 256
 	// Connections that are each this fast are more likely short of CPUs than of company, so trials are short and rare.
-	fastBytesPerSecond, fastRest = 200e6, 16
+	fastBytesPerSecond = 200e6
 	// A pool that has been idle this long may be used for another server.
 	forgetAfter = 5 * time.Second
 )
@@ -78,8 +79,8 @@ func (w *width) judge(now time.Time, rate float64) {
 		w.rest--
 	case gain < worthwhileGain:
 		w.rested = min(max(2*w.rested, firstRest), maxRest)
-		if fast {
-			w.rested = max(w.rested, fastRest)
+		if fast || gain < 1 {
+			w.rested = max(w.rested, longRest)
 		}
 		w.now, w.rest = w.proven, w.rested
 	default:
