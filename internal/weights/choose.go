@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
@@ -43,6 +44,9 @@ type Options struct {
 	Verify         Verify
 	OnDamage       func(Tensor, error) error
 }
+
+// maxTotalBytes keeps sums of sizes from overflowing. A sparse file or a server can claim any length.
+const maxTotalBytes = 1 << 60
 
 // A want is a tensor to load.
 type want struct {
@@ -124,6 +128,9 @@ func (c *choice) addPart(whole Tensor, p Part) (err error) {
 	}
 	if err := c.addSpans(&w, e, &p); err != nil {
 		return fmt.Errorf("%w: %w", err, fs.ErrInvalid)
+	}
+	if w.size() > maxTotalBytes-c.total {
+		return fmt.Errorf("with it the tensors need more than %s: %w", describeBytes(maxTotalBytes), syscall.ENOMEM)
 	}
 	w.missing, w.Unverified = w.size(), w.size()
 	c.sliced = c.sliced || w.size() < e.Size
