@@ -68,7 +68,8 @@ func (f *File) Sync() error {
 func (f *File) Truncate(size int64) error { return f.host.Truncate(size) }
 
 // Preallocate reserves disk space for n bytes at off, and extends the file to their end if it is shorter.
-// Bytes that were there are kept, and new ones read as zeros.
+// Bytes that were there are kept, and new ones read as zeros. On a full disk it may fail after taking all the
+// space that there was, and extending the file over it, as on ext4. Truncate gives that back.
 func (f *File) Preallocate(off, n int64) error { return f.host.Preallocate(off, n) }
 
 // PunchHole makes n bytes at off read as zeros, and frees the whole blocks among them. The length stays.
