@@ -56,12 +56,14 @@ func TestALongReadDoesNotWaitForTheWriteThatItsWorkerTookNext(t *testing.T) {
 	// The ranges past the end of the file make the request long, and cost nothing.
 	ranges := slices.Repeat([]Range{{from, dst, 2 * mib}}, longRequestBytes/mib)
 	ranges[0].Off = 0
-	defer holdWrites(to)()
+	release := holdWrites(to)
 	read := h.StartReadRanges(t.Context(), ranges)
-	to.StartWrite(t.Context(), src, 0)
+	wrote := to.StartWrite(t.Context(), src, 0)
 	if n, err := read.Wait(); n != mib || !errors.Is(err, io.EOF) {
 		t.Errorf("got %d, %v", n, err)
 	}
+	release()
+	moves(t, wrote, kib)
 	holds(t, dst, data)
 }
 
