@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func measured(who role, median float64) *row {
@@ -85,5 +86,11 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		if _, err := parseOptions(args); err == nil {
 			t.Errorf("%q was accepted", args)
 		}
+	}
+}
+
+func TestRanksGetTimeForALargeModel(t *testing.T) {
+	if got := patienceFor(16_060_000_000); got != 48*time.Second {
+		t.Errorf("16 GB get %v", got)
 	}
 }

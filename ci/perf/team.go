@@ -87,6 +87,9 @@ func (r *rig) stop(t team) error {
 	return nil
 }
 
+// patienceFor is how long ranks may take over a model, on a disk of 400 MiB/s.
+func patienceFor(bytes int64) time.Duration { return time.Duration(10+bytes/(400<<20)) * time.Second }
+
 // ask releases the ranks together. The time is that of the slowest, the memory the highest, and the rest their sum.
 func (r *rig) ask(ctx context.Context, t team, j job, verify bool) (total usage, err error) {
 	sessions, err := r.start(ctx, t)()
@@ -96,7 +99,7 @@ func (r *rig) ask(ctx context.Context, t team, j job, verify bool) (total usage,
 	if t.library != string(ours) {
 		r.noteVersion(t.library, sessions[0].Version)
 	}
-	patience := 10*time.Second + time.Duration(j.bytes(whole))*time.Second/(400<<20)
+	patience := patienceFor(j.bytes(whole))
 	usages := make([]usage, t.size)
 	together := func(step func(rank int, s *program.Session) error) error {
 		var ranks errgroup.Group
