@@ -139,7 +139,11 @@ func TestStats(t *testing.T) {
 				t.Error("want reads of 64 KiB in all")
 			}
 		}
-		check(t, r.StopStats())
+		if cudadouble.RealGPU() { // where a stop can crash
+			check(t, cufile.SetStatsLevel(cufile.StatsOff))
+		} else {
+			check(t, r.StopStats())
+		}
 	})
 }
 

@@ -30,12 +30,15 @@ func SetStatsLevel(level StatsLevel) error {
 }
 
 // StartStats starts the counts for each GPU. The first call zeroes all counters. After ResetStats,
-// call StopStats first: cuFile 1.15 and 1.17 would turn the statistics off.
+// cuFile 1.15 and 1.17 turn the level off here, so set it again.
 func (d *Driver) StartStats() error {
 	return failed("start statistics", d.do(func() error { return d.lib.StartStats() }))
 }
 
 // StopStats ends counting. cuFile 1.17 then discards the counters, and sets the level to StatsOff.
+//
+// With a GPU, cuFile 1.15 can crash the process in this call: it unmaps memory that one of its threads writes to.
+// SetStatsLevel(StatsOff) ends counting safely.
 func (d *Driver) StopStats() error {
 	return failed("stop statistics", d.do(func() error { return d.lib.StopStats() }))
 }

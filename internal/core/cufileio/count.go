@@ -44,6 +44,8 @@ func (s *Session) count(write bool, move func() error) (rise gpuCounts, err erro
 }
 
 // withGPUStats has cuFile count for each GPU during f, and puts the level back.
+//
+// It never stops the statistics. A stop unmaps memory that a thread of cuFile writes to, which can kill the process.
 func (s *Session) withGPUStats(f func() error) (err error) {
 	lib := s.Lib
 	level, err := lib.StatsLevel()
@@ -62,26 +64,17 @@ func (s *Session) withGPUStats(f func() error) (err error) {
 	if slices.ContainsFunc(found.GPUs, counted) && found.Totals.BytesRead+found.Totals.BytesWritten > 0 {
 		return f() // the program has started them, and a second start could zero its counts
 	}
+	// The level alone counts for no GPU.
 	if level == cufile.StatsOff {
-		// A stop discards our counts, and a segment of shared memory that would outlive the process.
-		defer func() { err = errors.Join(err, lib.StopStats()) }()
+		err = disownSegment(lib.StartStats)
+	} else {
+		err = lib.StartStats()
 	}
-	if err := startStats(lib); err != nil {
+	// After a reset, a start reports success and turns the level off.
+	if err := errors.Join(err, lib.SetStatsLevel(cufile.StatsPerGPU)); err != nil {
 		return err
 	}
 	return f()
-}
-
-// startStats is needed because the level alone counts for no GPU.
-func startStats(lib cufile.Library) error {
-	if err := lib.StartStats(); err != nil {
-		return err
-	}
-	// After a reset, a start reports success and turns the statistics off, unless a stop comes between.
-	if level, err := lib.StatsLevel(); err != nil || level != cufile.StatsOff {
-		return err
-	}
-	return errors.Join(lib.StopStats(), lib.SetStatsLevel(cufile.StatsPerGPU), lib.StartStats())
 }
 
 func (s *Session) gpuCounts(write bool) (gpuCounts, error) {

@@ -3,7 +3,12 @@
 package cufileio
 
 import (
+	"bytes"
+	"errors"
+	"os"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/core/gpu"
@@ -28,11 +33,16 @@ func TestRealLibraryCountsInEveryTrial(t *testing.T) {
 		}
 		trialLeaves(cufile.StatsOff)
 		trialLeaves(cufile.StatsOff)
+		// Still mapped, as cuFile's thread may write to it, and yet due to go with the process.
+		maps, err := os.ReadFile("/proc/self/maps")
+		check(t, err)
+		if _, err := unix.SysvShmGet(os.Getpid(), 0, 0); !bytes.Contains(maps, []byte("/SYSV")) || !errors.Is(err, unix.ENOENT) {
+			t.Errorf("the segment is unmapped, or still has its key: %v", err)
+		}
 		check(t, lib.SetStatsLevel(cufile.StatsTotals))
 		check(t, lib.StartStats())
 		trialLeaves(cufile.StatsTotals)
 		check(t, lib.ResetStats())
 		trialLeaves(cufile.StatsTotals)
-		check(t, lib.StopStats())
 	})
 }

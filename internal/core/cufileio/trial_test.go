@@ -81,10 +81,8 @@ func TestTrialsFindCompatibilityMode(t *testing.T) {
 	if level, err := s.Lib.StatsLevel(); level != cufile.StatsOff || err != nil {
 		t.Errorf("the statistics are left at level %d: %v", level, err)
 	}
-	check(t, s.Lib.SetStatsLevel(cufile.StatsTotals))
-	defer func() { check(t, s.Lib.SetStatsLevel(cufile.StatsOff)) }()
-	if stats, err := s.Lib.Stats(cufile.StatsTotals); stats.Totals.BytesRead+stats.Totals.BytesWritten != 0 || err != nil {
-		t.Errorf("the trials are left in the counters: %+v, %v", stats.Totals, err)
+	if !cudadouble.RealGPU() && cufiledouble.Live().Calls["cuFileStatsStop"] > 0 {
+		t.Error("a trial stopped the statistics, which can crash the real library")
 	}
 	if left, err := os.ReadDir(filepath.Dir(f.host.Name)); len(left) != 1 || err != nil {
 		t.Errorf("the folder holds %v: %v", left, err)
@@ -92,6 +90,9 @@ func TestTrialsFindCompatibilityMode(t *testing.T) {
 }
 
 func TestTrialKeepsTheProgramsCounts(t *testing.T) {
+	if cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.Doubles, "stopping the statistics can crash the real library on a GPU")
+	}
 	f := registered(t, cufiledouble.StockDGX)
 	s, read := f.session, trial{f, Call{}, 8192}
 	for _, c := range []struct {

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package cufileio
+
+func disownSegment(start func() error) error { return start() }
