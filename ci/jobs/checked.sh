@@ -3,7 +3,7 @@
 # and then under AddressSanitizer.
 set -euo pipefail
 
-packages=(./aio ./gds/... ./csrc/...)
+packages=(./aio ./gds ./gds/cufile ./csrc/...)
 # The tests mostly wait for the disk, so more packages run at once than there are cores.
 flags=(-p 4 -short -vet=off -tags uring -timeout 4m)
 status=0

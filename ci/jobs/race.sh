@@ -1,5 +1,10 @@
 #!/usr/bin/env bash
-# The tests under the race detector, with every op compiled in.
+# The packages that share memory between goroutines, under the race detector, with every op compiled in.
 set -euo pipefail
 
-PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring go test -race -vet=off -tags uring -timeout 8m ./...
+# The command, the benchmark and remote/s3 are left out: with them the AWS SDK is compiled again, and the job takes twice as long.
+packages=(./aio ./gds/... ./csrc/... ./remote ./internal/{base,core}/... ./internal/weights
+  ./internal/tool/{bench,measure,qualify,tune} ./probe ./builder/jit)
+# A program with the detector otherwise sleeps for a second as it exits, and many tests start one.
+export GORACE=atexit_sleep_ms=0
+PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring go test -race -p 4 -vet=off -tags uring -timeout 8m "${packages[@]}"
