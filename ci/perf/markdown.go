@@ -18,7 +18,7 @@ const (
 	endMark   = "<!-- perf:end -->"
 )
 
-// render replaces the marked section of a page, and writes the chart beside it.
+// render replaces the marked section of a page, and writes the chart and the merged results beside it.
 func render(paths []string, page string) error {
 	rep, err := load(paths)
 	if err != nil {
@@ -33,7 +33,11 @@ func render(paths []string, page string) error {
 	if !found {
 		return fmt.Errorf("%s needs the line %s and, after it, %s", page, beginMark, endMark)
 	}
-	chartPath := strings.TrimSuffix(page, filepath.Ext(page)) + ".svg"
+	stem := strings.TrimSuffix(page, filepath.Ext(page))
+	if err := rep.save(stem + ".json"); err != nil {
+		return err
+	}
+	chartPath := stem + ".svg"
 	if err := (commit.FS{}).WriteFile(chartPath, []byte(rep.chart())); err != nil {
 		return err
 	}

@@ -56,8 +56,10 @@ func TestRenderMergesIntoTheMarkedSection(t *testing.T) {
 	if err := os.WriteFile(at("page.md"), []byte("head\n"+beginMark+"\nstale\n"+endMark+"\ntail\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if err := render([]string{at("a"), at("b")}, at("page.md")); err != nil {
-		t.Fatal(err)
+	for _, results := range [][]string{{at("a")}, {at("page.json"), at("b")}} {
+		if err := render(results, at("page.md")); err != nil {
+			t.Fatal(err)
+		}
 	}
 	page, _ := os.ReadFile(at("page.md"))
 	for text, want := range map[string]bool{"head\n": true, "\ntail\n": true, "22 GB/s": true, "33 GB/s": true, "11 GB/s": false, "stale": false} {
