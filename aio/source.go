@@ -19,7 +19,7 @@ type Source interface {
 	Close() error
 }
 
-// A StreamingSource is a Source that can deliver a long range bit by bit. A handle then asks for up to 32 MiB at a time,
+// A StreamingSource is a Source that can deliver a long range bit by bit. A handle then asks for up to 64 MiB at a time,
 // and holds no memory while it waits for the answer. That is what makes a distant server fast.
 type StreamingSource interface {
 	Source

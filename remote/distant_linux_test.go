@@ -125,14 +125,24 @@ func TestStallsCostLittleTime(t *testing.T) {
 	load := func(store *distantStore) (took time.Duration) {
 		synctest.Test(t, func(t *testing.T) {
 			began, room := time.Now(), untouched
+			var done int64
+			told := began
 			_, err := tryLoad(t, "http://127.0.0.1:1/", &remote.Options{Transport: store}, &safetensors.LoadOptions{
+				OnProgress: func(now, _ int64) {
+					if now < done || done > 0 && time.Since(told) > 300*time.Millisecond {
+						t.Errorf("the progress went from %d to %d in %v", done, now, time.Since(told))
+					}
+					done, told = now, time.Now()
+				},
 				Into: func(safetensors.Info) (d safetensors.Data, _ error) {
 					d.Host, room = room[:distantTensorBytes], room[distantTensorBytes:]
 					return d, nil
 				},
 			})
 			check(t, err)
-			took = time.Since(began)
+			if took = time.Since(began); done != total {
+				t.Errorf("the progress ended at %d", done)
+			}
 		})
 		return took
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/core/track"
@@ -28,15 +29,17 @@ type reader struct {
 	cancel  context.CancelFunc
 	planner *planner
 
-	files    map[int]target.File // by object
-	maxFiles int
-	maxJobs  int
-	objects  []objectState
-	inFlight []job // oldest first
-	failure  error // of a span that admit put off
-	done     int64
-	route    gds.Route
-	scratch  []byte
+	files      map[int]target.File // by object
+	maxFiles   int
+	maxJobs    int
+	fromSource bool
+	objects    []objectState
+	inFlight   []job // oldest first
+	failure    error // of a span that admit put off
+	done       int64
+	reported   int64 // by reportUntil
+	route      gds.Route
+	scratch    []byte
 }
 
 // An objectState counts the spans of an object that have not arrived.
@@ -88,7 +91,7 @@ func (r *reader) open(object int) bool {
 		return false
 	}
 	if r.src.Objects[object].source != nil {
-		r.maxJobs = maxSourceJobsInFlight
+		r.maxJobs, r.fromSource = maxSourceJobsInFlight, true
 	}
 	file, err := r.src.Objects[object].handTo(r.to)
 	if err != nil {
@@ -164,6 +167,9 @@ func (r *reader) await(request target.Request) (int64, error) {
 // finishOldest waits for a job, and returns the wants that it has completed. They have been verified.
 func (r *reader) finishOldest() (arrived []int, err error) {
 	j := r.inFlight[0]
+	if r.fromSource && r.opts.OnProgress != nil {
+		r.reportUntil(j.request.Done())
+	}
 	r.inFlight = r.inFlight[1:]
 	n, err := r.await(j.request)
 	if err != nil {
@@ -200,7 +206,25 @@ func (r *reader) finishOldest() (arrived []int, err error) {
 
 func (r *reader) reportProgress() {
 	if r.opts.OnProgress != nil {
-		r.opts.OnProgress(r.done, r.total)
+		r.opts.OnProgress(max(r.done, r.reported), r.total)
+	}
+}
+
+// reportUntil counts the jobs in flight too, as one can take minutes over a thin line.
+func (r *reader) reportUntil(done <-chan struct{}) {
+	const every = 250 * time.Millisecond
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(every):
+		}
+		arrived := r.done
+		for _, j := range r.inFlight {
+			arrived += j.request.Progress()
+		}
+		r.reported = min(arrived, r.total-1) // the last byte waits for the checks
+		r.reportProgress()
 	}
 }
 

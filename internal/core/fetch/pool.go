@@ -15,6 +15,8 @@ import (
 const (
 	// A long span spreads a request's delay over more bytes. Short ones keep every connection busy to the end.
 	minSpanBytes, maxSpanBytes = 2 << 20, 32 << 20
+	// Each request leaves some garbage, so connections that take no time over a span get longer ones.
+	maxFastSpanBytes = 64 << 20
 	// Requests below this size take turns with the others, so that they never wait for the whole of a large one.
 	smallRequestBytes = 1 << 20
 	// maxRunning bounds the fetches of a handle that has very many sources.
@@ -160,7 +162,11 @@ func (p *Pool) start(f *File, share int) {
 	}
 	f.smallsTurn = !f.smallsTurn
 	j := line[0]
-	limit := min(max(f.queuedBytes/int64(share), minSpanBytes), maxSpanBytes)
+	longest := int64(maxSpanBytes)
+	if p.width.fast {
+		longest = maxFastSpanBytes
+	}
+	limit := min(max(f.queuedBytes/int64(share), minSpanBytes), longest)
 	if f.streamer == nil {
 		limit = p.windowBytes(p.width.now, j.ranges[j.list[0].Index].Host == nil)
 	}

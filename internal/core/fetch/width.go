@@ -24,6 +24,7 @@ type width struct {
 	rate   float64 // bytes a second at that width
 	rest   int     // samples until the next trial
 	rested int     // what rest began with
+	fast   bool    // each connection was, in the last sample
 
 	delay   time.Duration // from the start of a fetch to its first window, smoothed
 	last    time.Time     // of the latest window
@@ -73,18 +74,19 @@ func (w *width) count(now time.Time, bytes int64, delay time.Duration, busy bool
 
 // judge takes a sample of the width in force, and picks the next.
 func (w *width) judge(now time.Time, rate float64) {
-	step, fast := 2, rate/float64(w.now) >= fastBytesPerSecond
+	w.fast = rate/float64(w.now) >= fastBytesPerSecond
+	step := 2
 	switch gain := rate / w.rate; {
 	case w.now == w.proven:
 		w.rest--
 	case gain < worthwhileGain:
 		w.rested = min(max(2*w.rested, firstRest), maxRest)
-		if fast || gain < 1 {
+		if w.fast || gain < 1 {
 			w.rested = max(w.rested, longRest)
 		}
 		w.now, w.rest = w.proven, w.rested
 	default:
-		if gain >= linearGain*float64(w.now)/float64(2*w.proven) && !fast {
+		if gain >= linearGain*float64(w.now)/float64(2*w.proven) && !w.fast {
 			step = 4
 		}
 		w.proven, w.rested = w.now, 0

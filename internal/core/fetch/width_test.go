@@ -22,6 +22,7 @@ type network struct {
 	random     *rand.Rand
 	free       time.Time // when the shared line is
 	open, most int
+	calls      int
 }
 
 func (*network) Size() int64                                 { return 1 << 50 }
@@ -31,6 +32,7 @@ func (*network) ReadAt(context.Context, []byte, int64) error { return io.ErrNoPr
 func (n *network) ReadRange(context.Context, int64, int64) (io.ReadCloser, error) {
 	n.mu.Lock()
 	n.open++
+	n.calls++
 	n.most = max(n.most, n.open)
 	jitter := time.Duration(n.random.Int64N(int64(n.delay/8 + 1)))
 	n.mu.Unlock()
@@ -100,6 +102,9 @@ func TestTheWidthSuitsTheServer(t *testing.T) {
 			rate := c.network.rate(t, c.bytes)
 			if rate < c.atLeast || c.network.most > c.mostRequests {
 				t.Errorf("%s: %.3g bytes a second, by up to %d requests", name, rate, c.network.most)
+			}
+			if each := c.bytes / c.network.calls; c.network.connection > 1e9 && each < 40<<20 {
+				t.Errorf("%s: a request is for %d bytes", name, each)
 			}
 		})
 	}

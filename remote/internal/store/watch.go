@@ -45,7 +45,7 @@ func (w *waits) patience() time.Duration {
 	if longest == nil {
 		return firstPatience
 	}
-	return max(3*longest.faded(time.Now()), leastPatience)
+	return max(2*longest.faded(time.Now()), leastPatience)
 }
 
 // A stall is the error of a request that a watch has ended.
@@ -91,7 +91,8 @@ func (c *Client) watch(req *http.Request) *watch {
 
 // reconsider follows what the other requests have shown of the server since this one began.
 func (w *watch) reconsider() {
-	w.patience = min(max(w.client.waits.patience(), w.least)<<w.try.stalls, max(w.try.left, time.Millisecond))
+	doublings := max(w.try.stalls-1, 0) // one stall is more likely chance than a slow server
+	w.patience = min(max(w.client.waits.patience(), w.least)<<doublings, max(w.try.left, time.Millisecond))
 }
 
 func (w *watch) expire() {
