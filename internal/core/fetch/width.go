@@ -6,6 +6,7 @@ const (
 	minWidth, maxWidth = 16, 256
 	// A wider pool is kept if it gains this much. If doubling gave nearly double, the next step is twice as long.
 	worthwhileGain, linearGain = 1.15, 1.6
+	keptOfBest                 = 0.97 // for each sample
 	minSample                  = 25 * time.Millisecond
 	// After a trial that failed, the next comes after twice as many samples as this one did. One that lost speed, which a
 	// busy server does, gets a long rest at once.
@@ -19,12 +20,13 @@ const (
 // A width finds how many fetches to run at once. An object store gives each connection little, and wants a hundred.
 // A thin line, or a server on the same machine, only loses by them. So it widens for as long as that pays.
 type width struct {
-	now    int
-	proven int     // the width before the trial; the same as now if there is none
-	rate   float64 // bytes a second at that width
-	rest   int     // samples until the next trial
-	rested int     // what rest began with
-	fast   bool    // each connection was, in the last sample
+	now         int
+	proven      int           // the width before the trial; the same as now if there is none
+	rate        float64       // bytes a second at that width
+	provenDelay time.Duration // the delay before the trial
+	rest        int           // samples until the next trial
+	rested      int           // what rest began with
+	fast        bool          // each connection was, in the last sample
 
 	delay   time.Duration // from the start of a fetch to its first window, smoothed
 	last    time.Time     // of the latest window
@@ -79,7 +81,10 @@ func (w *width) judge(now time.Time, rate float64) {
 	switch gain := rate / w.rate; {
 	case w.now == w.proven:
 		w.rest--
-	case gain < worthwhileGain:
+		rate = max(rate, w.rate*keptOfBest) // so that a trial does not win against a bad moment
+	case gain < worthwhileGain || gain < linearGain && w.delay > w.provenDelay*4/3:
+		// Longer delays tell a full server or line from a gain by chance.
+		rate = w.rate
 		w.rested = min(max(2*w.rested, firstRest), maxRest)
 		if w.fast || gain < 1 {
 			w.rested = max(w.rested, longRest)
@@ -92,6 +97,9 @@ func (w *width) judge(now time.Time, rate float64) {
 		w.proven, w.rested = w.now, 0
 	}
 	w.rate = rate
+	if w.rest <= 0 {
+		w.provenDelay = w.delay
+	}
 	w.restart(now)
 	if w.rest <= 0 && w.now < maxWidth {
 		w.now = min(step*w.now, maxWidth)

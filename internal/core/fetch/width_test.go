@@ -92,7 +92,7 @@ func TestTheWidthSuitsTheServer(t *testing.T) {
 	}{
 		"an object store":         {&network{delay: 30 * time.Millisecond, connection: 90e6, shared: 1e12}, 16 << 30, 9e9, 512},
 		"a small model from it":   {&network{delay: 30 * time.Millisecond, connection: 90e6, shared: 1e12}, 4 << 30, 5e9, 512},
-		"one behind 25 Gbit/s":    {&network{delay: 30 * time.Millisecond, connection: 90e6, shared: 3e9}, 16 << 30, 2.8e9, 200},
+		"one behind 25 Gbit/s":    {&network{delay: 30 * time.Millisecond, connection: 90e6, shared: 3e9}, 16 << 30, 2.55e9, 200},
 		"one on another coast":    {&network{delay: 150 * time.Millisecond, connection: 30e6, shared: 1e9}, 16 << 30, 0.8e9, 200},
 		"a thin line":             {&network{delay: 20 * time.Millisecond, connection: 90e6, shared: 12e6}, 1 << 30, 11.5e6, 48},
 		"a server on the machine": {&network{delay: 100 * time.Microsecond, connection: 3e9, shared: 34e9}, 16 << 30, 33e9, 48},
