@@ -26,6 +26,9 @@ const shardFormat = "%s-%05d-of-%05d.penstock-%x" + fileSuffix
 
 var shardEnd = regexp.MustCompile(`^-\d{5,}-of-\d{5,}\.penstock-[0-9a-f]{16}\.safetensors$`)
 
+// vLLMStem begins the name of the only index that vLLM looks for.
+const vLLMStem = "model"
+
 // modelNames are the names of one model's files in a folder.
 type modelNames struct{ stem, single, index string }
 
@@ -98,7 +101,7 @@ func (w *writer) saveFolder(ctx context.Context, names *modelNames) (err error) 
 	f := folder{FS: commit.FSOf(ctx), modelNames: names, dir: w.dir, exclusive: exclusive}
 	f.known, _ = f.indexed()
 	f.sweep() // what killed saves left may be taking the room that this one needs
-	defer f.sweep()
+	defer f.tidy()
 	w.like = f.mostPrivate()
 
 	names.nameImages(w.images)
@@ -120,10 +123,11 @@ type folder struct {
 	dir       string
 	exclusive bool     // no other save can be at work in it
 	known     []string // the shards of the previous index, and of this save
+	narrowed  bool     // this save has written an index for a single file
 }
 
 func (f *folder) saveSingle(ctx context.Context, w *writer) error {
-	if !f.hasStrangers() {
+	if !f.hasOtherWeights() {
 		if err := w.write(ctx); err != nil {
 			return err
 		}
@@ -144,6 +148,7 @@ func (f *folder) saveSingle(ctx context.Context, w *writer) error {
 	if err != nil {
 		return errors.Join(err, index.Abort())
 	}
+	f.narrowed = true
 	return index.Commit()
 }
 
@@ -155,6 +160,9 @@ func (f *folder) saveShards(ctx context.Context, w *writer) error {
 	}
 	for _, img := range images {
 		f.known = append(f.known, img.base)
+	}
+	if err := f.narrowToSingle(w.like); err != nil {
+		return err
 	}
 	if err := w.write(ctx); err != nil {
 		return err
@@ -189,14 +197,52 @@ func (f *folder) mostPrivate() (name string) {
 	return name
 }
 
-// hasStrangers reports whether other weights will lie beside a single model.safetensors. vLLM would load them all
-// together, unless an index narrows them down.
-func (f *folder) hasStrangers() bool {
+// hasOtherWeights reports whether any lie beside model.safetensors. vLLM would load them all together, unless an index
+// narrows them down.
+func (f *folder) hasOtherWeights() bool {
 	listing, _ := os.ReadDir(f.dir) // the save itself meets the error
-	return f.stem == "model" && slices.ContainsFunc(listing, func(entry fs.DirEntry) bool {
+	return f.stem == vLLMStem && slices.ContainsFunc(listing, func(entry fs.DirEntry) bool {
 		base := entry.Name()
-		return strings.HasSuffix(base, fileSuffix) && base[0] != '.' && base != f.single && !f.maySweep(entry)
+		return strings.HasSuffix(base, fileSuffix) && base[0] != '.' && base != f.single
 	})
+}
+
+// narrowToSingle gives a model.safetensors that is alone an index, so that new shards can appear beside it. It leaves an
+// index that is there, and a file that is no model.
+func (f *folder) narrowToSingle(like string) error {
+	if _, err := os.Lstat(join(f.dir, f.index)); f.stem != vLLMStem || !errors.Is(err, fs.ErrNotExist) || f.hasOtherWeights() {
+		return nil
+	}
+	old, err := openShard(weights.FS{}, join(f.dir, f.single))
+	if err != nil {
+		return nil
+	}
+	old.object.Close()
+	img := image{base: f.single}
+	for _, e := range old.entries {
+		img.slots, img.dataBytes = append(img.slots, slot{Info: e.Info}), img.dataBytes+e.size
+	}
+	text, err := encodeIndex([]image{img})
+	if err != nil {
+		return err
+	}
+	f.narrowed = true
+	return f.WriteFileLike(join(f.dir, f.index), like, text)
+}
+
+// tidy sweeps, and removes this save's index of a single file if that is now alone. One that stays does no harm.
+func (f *folder) tidy() {
+	f.sweep()
+	if !f.narrowed || f.hasOtherWeights() {
+		return
+	}
+	if live, _ := f.indexed(); !slices.Equal(live, []string{f.single}) {
+		return
+	}
+	// The other weights must be gone from the disk before the index goes.
+	if f.SyncDir(f.dir) == nil {
+		_ = f.Remove(join(f.dir, f.index))
+	}
 }
 
 // indexed returns the shards that the index lists, and false if there is one that cannot be read.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -134,6 +135,50 @@ func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
 			t.Errorf("the index lists %v", listed)
 		}
 		testkit.FileHolds(t, filepath.Join(dir, foreignShard(0, 2)), encode(t, byteTensors(1, 9)))
+	}
+}
+
+// takenByVLLM returns the tensors of the files that pass that rule.
+func takenByVLLM(on side, dir string) (all []Tensor) {
+	listed, err := loadIndex(weights.FS{}, filepath.Join(dir, indexName))
+	for _, base := range names(on, dir) {
+		if strings.HasSuffix(base, fileSuffix) && (errors.Is(err, fs.ErrNotExist) || slices.Contains(listed.shards(), base)) {
+			m, err := Load(on.Context(), on.host, filepath.Join(dir, base), nil)
+			check(on, err)
+			all = append(all, m.Tensors...)
+		}
+	}
+	return all
+}
+
+// What a step finds is what a kill before it would leave.
+func TestVLLMsRuleGivesOneGenerationAtEveryStep(t *testing.T) {
+	on := side{T: t, host: hostHandle(t)}
+	for _, limits := range [][2]int64{{0, 1}, {1, 0}, {1, 1}, {0, 0}} {
+		for failAt, steps := 1, 1; steps >= failAt-1; failAt++ {
+			dir := t.TempDir()
+			check(t, Save(t.Context(), on.host, dir, generation(1), &SaveOptions{MaxShardBytes: limits[0]}))
+			before := names(t, dir)
+			look := func(when string) {
+				if taken := takenByVLLM(on, dir); !reflect.DeepEqual(taken, generation(1)) && !reflect.DeepEqual(taken, generation(2)) {
+					t.Errorf("limits %v, failing at step %d: %s the folder has %q", limits, failAt, when, names(t, dir))
+				}
+			}
+			steps = 0
+			watched := onStep(t, func(what, _ string) error {
+				look("before " + what)
+				if steps++; steps == failAt {
+					return syscall.EIO
+				}
+				return nil
+			})
+			err := Save(watched, on.host, dir, generation(2), &SaveOptions{MaxShardBytes: limits[1]})
+			look("at the end")
+			left := names(t, dir)
+			if steps < failAt && (err != nil || len(left) != 1+2*int(limits[1])) || failAt <= 3 && !slices.Equal(left, before) {
+				t.Errorf("limits %v, failing at step %d: the folder has %q after %v", limits, failAt, left, err)
+			}
+		}
 	}
 }
 

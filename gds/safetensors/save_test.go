@@ -173,9 +173,9 @@ func TestOrderOfSyncsAndRenames(t *testing.T) {
 	shards, sweep := file("shard")+file("shard")+file("index"), "sync dir, remove shard, remove shard, "
 	for i, want := range []string{
 		file("single") + "sync dir, ",
-		shards + "remove single, sync dir, ",
+		file("index") + shards + "remove single, sync dir, ",
 		shards + "sync dir, " + sweep,
-		file("single") + "remove index, sync dir, " + sweep,
+		"create draft, " + file("single") + "sync draft, rename index, sync dir, sync dir, " + sweep + "sync dir, remove index, ",
 	} {
 		log = ""
 		check(t, Save(logged, h, dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: []int64{0, 9, 9, 0}[i]}))
