@@ -112,6 +112,7 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 		}
 		loads(nil, all...)
 		loads(&LoadOptions{Slice: Shard(-1, 1, 3)}, cut...)
+		loads(&LoadOptions{Slice: Shard(-1, 1, 3), Filter: func(x Info) bool { slices.Reverse(x.Shape); return true }}, cut...)
 
 		q4 := all[8]
 		lower := gguffile.Tensor{Name: "lower", Type: q4.Type, Shape: []int64{1, 96}, Data: q4.Data[54:]}

@@ -1,6 +1,10 @@
 package gguf
 
-import "github.com/penstock-go/penstock/internal/weights"
+import (
+	"slices"
+
+	"github.com/penstock-go/penstock/internal/weights"
+)
 
 // LoadOptions refines a load. Its functions are called one at a time, on the goroutine that loads.
 // Filter, Parts, Slice and Into are asked about every tensor before anything is read.
@@ -63,7 +67,10 @@ func Shard(dim, rank, world int) func(Info) (*Slice, error) {
 // entries are those of a source, and give the loader's tensors their types back.
 type entries []Entry
 
-func (all entries) info(t weights.Tensor) Info { return Info{t.Name, all[t.Entry].Type, t.Shape} }
+// info has a shape of its own, which the caller may change.
+func (all entries) info(t weights.Tensor) Info {
+	return Info{t.Name, all[t.Entry].Type, slices.Clone(t.Shape)}
+}
 
 func (all entries) tensor(t weights.Tensor) Tensor { return Tensor{all.info(t), Data(t.Data)} }
 

@@ -1,6 +1,8 @@
 package safetensors
 
 import (
+	"slices"
+
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
@@ -56,7 +58,10 @@ type Part struct {
 // entries are those of a source, and give the loader's tensors their dtypes back.
 type entries []Entry
 
-func (all entries) info(t weights.Tensor) Info { return Info{t.Name, all[t.Entry].DType, t.Shape} }
+// info has a shape of its own, which the caller may change.
+func (all entries) info(t weights.Tensor) Info {
+	return Info{t.Name, all[t.Entry].DType, slices.Clone(t.Shape)}
+}
 
 func (all entries) tensor(t weights.Tensor) Tensor { return Tensor{all.info(t), Data(t.Data)} }
 

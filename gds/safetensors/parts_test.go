@@ -62,6 +62,22 @@ func TestPartsHaveTheirOwnNamesAndMemory(t *testing.T) {
 	})
 }
 
+func TestCallbacksMayChangeTheShapeThatTheyAreGiven(t *testing.T) {
+	whole, columns := random(1, "w", F32, 6, 10), Slice{1, 2, 4}
+	path := oneFile(t, []Tensor{whole})
+	eachTarget(t, func(on side) {
+		on.loads(path, &LoadOptions{
+			Filter: func(i Info) bool { slices.Reverse(i.Shape); return true },
+			Parts: func(i Info) ([]Part, error) {
+				i.Shape[0] /= 2
+				return []Part{{Name: "cut", Slice: &columns}, {Name: "a"}, {Name: "b"}}, nil
+			},
+			Into:     func(i Info) (Data, error) { clear(i.Shape); return Data{}, nil },
+			OnTensor: func(x Tensor) error { clear(x.Shape); return nil },
+		}, []Tensor{named("cut", naiveSlice(whole, columns)), named("a", whole), named("b", whole)})
+	})
+}
+
 func TestBadDestinationsAreRefusedBeforeReading(t *testing.T) {
 	path := oneFile(t, byteTensors(1, 100, 100))
 	eachTarget(t, func(on side) {

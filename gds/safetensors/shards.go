@@ -98,7 +98,7 @@ func (src *source) checkComplete(ctx context.Context, filter func(Info) bool) er
 		if ctx.Err() != nil {
 			return track.Cancelled(ctx)
 		}
-		wanted := func(like Info) bool { return filter(Info{name, like.DType, like.Shape}) }
+		wanted := func(like Info) bool { return filter(Info{name, like.DType, slices.Clone(like.Shape)}) }
 		if (!found || name < first) && (filter == nil || len(kinds) == 0 || slices.ContainsFunc(kinds, wanted)) {
 			first, found = name, true
 		}
