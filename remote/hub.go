@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
@@ -199,7 +200,7 @@ func (h *hubStore) explain(err error) error {
 	}
 	switch {
 	case r.Code == "GatedRepo":
-		return r.Means(fs.ErrPermission, "the repository is gated", fmt.Sprintf("Accept its terms at %s. %s", Redact(h.at(h.repo.page()).String()), access))
+		return r.Means(fs.ErrPermission, "the repository is gated", fmt.Sprintf("Accept its terms at %s. %s", redact.Address(h.at(h.repo.page()).String()), access))
 	case r.Code == "RevisionNotFound":
 		return r.Means(fs.ErrNotExist, fmt.Sprintf("the repository has no revision %q", h.repo.revision), "Give a branch, a tag or a commit after the @")
 	case r.Code == "EntryNotFound":

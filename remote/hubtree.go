@@ -11,6 +11,7 @@ import (
 	"path"
 	"regexp"
 
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
@@ -21,7 +22,7 @@ const maxPages, maxNameBytes = 2000, 1024
 // getJSON decodes an answer of the Hub's API, and returns it with its body closed.
 func (h *hubStore) getJSON(ctx context.Context, u *url.URL, into any) (resp *http.Response, err error) {
 	var body []byte
-	err = h.client.Retry(ctx, Redact(u.String()), h.settings.metadataTimeout, func(ctx context.Context) error {
+	err = h.client.Retry(ctx, redact.Address(u.String()), h.settings.metadataTimeout, func(ctx context.Context) error {
 		if resp, err = h.get(ctx, u, nil); err != nil {
 			return h.explain(err)
 		}

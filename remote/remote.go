@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
@@ -75,13 +76,10 @@ func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name st
 		err = fmt.Errorf("an address begins with http://, https:// or hf://: %w", fs.ErrInvalid)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("remote: open %s: %w", Redact(address), err)
+		return nil, "", fmt.Errorf("remote: open %s: %w", redact.Address(address), err)
 	}
 	return fsys, name, nil
 }
-
-// Redact returns an address without its query, user and password, fit for a message or a log.
-func Redact(address string) string { return store.Redact(address) }
 
 func (o *Options) newClient(unreachable string) (*store.Client, error) {
 	return store.NewClient(store.Config{

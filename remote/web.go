@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
@@ -80,7 +81,7 @@ func (w *webStore) urlOf(name string) *url.URL {
 
 func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
 	u := w.urlOf(name)
-	where := Redact(u.String())
+	where := redact.Address(u.String())
 	l := newLink(&w.origin, u, func(ctx context.Context) (*url.URL, error) {
 		resp, err := w.get(ctx, u, http.Header{"Range": {"bytes=0-0"}})
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/remote"
 	"github.com/penstock-go/penstock/remote/s3"
 )
@@ -28,7 +29,7 @@ func isAddress(name string) bool {
 // shown returns an argument as messages and reports may have it: without a signature or a password.
 func shown(name string) string {
 	if isAddress(name) {
-		return remote.Redact(name)
+		return redact.Address(name)
 	}
 	return name
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/base/redact"
 	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
@@ -57,7 +58,7 @@ func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name st
 		err = b.connect(ctx, cmp.Or(opts, &Options{}))
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("s3: open %s: %w", store.Redact(address), err)
+		return nil, "", fmt.Errorf("s3: open %s: %w", redact.Address(address), err)
 	}
 	b.named, b.prefix = name, strings.HasSuffix(address, "/")
 	return &FS{store.NewFS(ctx, b)}, name, nil

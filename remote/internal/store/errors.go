@@ -145,24 +145,6 @@ func secretsOf(req *http.Request) (secrets []string) {
 	return secrets
 }
 
-// Redact is remote.Redact. An address that is malformed has secrets too, such as a password with a slash.
-func Redact(address string) string {
-	scheme, rest, ok := strings.Cut(address, "://")
-	if ok && !strings.EqualFold(scheme, "hf") {
-		authority := rest[:strings.IndexAny(rest+"/", "/?#")]
-		if _, err := url.Parse("http://" + authority); err != nil {
-			authority = rest
-		}
-		if at := strings.LastIndex(authority, "@"); at >= 0 {
-			address = scheme + "://" + rest[at+1:]
-		}
-	}
-	if i := strings.IndexAny(address, "?#"); i >= 0 {
-		address = address[:i]
-	}
-	return address
-}
-
 // errNoRanges is of a server that sends the whole object.
 var errNoRanges = Explained("the server does not serve ranges: it answered a request for a part with all of the object. "+
 	"Download it first, or use a server that does", errors.ErrUnsupported)
