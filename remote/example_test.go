@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"testing/fstest"
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds/safetensors"
@@ -48,4 +49,36 @@ func ExampleOpen() {
 	}
 	fmt.Printf("%v by %s\n", model.Tensor("bias").Host, model.Route)
 	// Output: [1 2 3] by source
+}
+
+// A file that is no model is read through a handle too.
+func ExampleFS_Open() {
+	h, err := aio.New(aio.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer h.Close()
+	server := httptest.NewServer(http.FileServerFS(fstest.MapFS{"table.bin": {Data: []byte("0123456789")}}))
+	defer server.Close()
+
+	fsys, name, err := remote.Open(context.Background(), server.URL+"/table.bin", nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer fsys.Close()
+	object, err := fsys.Open(name)
+	if err != nil {
+		log.Fatal(err)
+	}
+	f, err := h.OpenSource(name, object.(interface{ Source() aio.Source }).Source())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer f.Close()
+	buf := make([]byte, 4)
+	if _, err := f.ReadAt(buf, 3); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s\n", buf)
+	// Output: 3456
 }
