@@ -21,7 +21,7 @@ export PENSTOCK_GPU_LOGS
 mkdir -p "$PENSTOCK_GPU_LOGS"
 
 # Seconds, for the steps that need more than 150.
-declare -A limits=([soak]=200 [perf]=900)
+declare -A limits=([asis]=260 [cufile]=260 [soak]=200 [perf]=900)
 
 step() {
   local log=$PENSTOCK_GPU_LOGS/$1.log status=0
