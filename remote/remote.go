@@ -88,7 +88,8 @@ func (o *Options) newClient(unreachable string) (*store.Client, error) {
 	})
 }
 
-// Open implements [fs.FS].
+// Open implements [fs.FS]. A file has the method Source, which gives an aio.Source for a handle, unless it is an
+// *os.File from the Hugging Face cache.
 func (f *FS) Open(name string) (fs.File, error) { return f.files.Open(name) }
 
 // Stat implements [fs.StatFS].
