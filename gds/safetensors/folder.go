@@ -41,10 +41,8 @@ func newModelNames(name, variant string) (*modelNames, error) {
 	if strings.HasSuffix(name, fileSuffix) {
 		return nil, fmt.Errorf("the Name %q is to be given without %s", name, fileSuffix)
 	}
-	if variant != "" {
-		variant = "." + variant
-	}
-	return &modelNames{name + variant, name + variant + fileSuffix, name + fileSuffix + ".index" + variant + ".json"}, nil
+	files := weights.StandardNames(name, variant)
+	return &modelNames{stem: strings.TrimSuffix(files[0], fileSuffix), single: files[0], index: files[1]}, nil
 }
 
 func (n *modelNames) isOurShard(base string) bool {

@@ -46,7 +46,7 @@ func (f FS) Find(q Query) (Found, error) {
 func (f FS) findIn(q Query, descent int) (Found, error) {
 	if q.Format != GGUF {
 		// These come first, and cost no listing. A save switches between the two.
-		if name := f.firstOf(q.Path, standardNames("model", q.Variant)); name != "" {
+		if name := f.firstOf(q.Path, StandardNames("model", q.Variant)); name != "" {
 			return Found{Name: name, Format: Safetensors}, nil
 		}
 	}
@@ -86,8 +86,8 @@ func (f FS) findBelow(q Query, folder string, descent int) (Found, error) {
 	return found, nil
 }
 
-// standardNames returns the file and the index of a model, as transformers and diffusers name them.
-func standardNames(stem, variant string) []string {
+// StandardNames returns the file and the index of a model, as transformers and diffusers name them.
+func StandardNames(stem, variant string) []string {
 	if variant == "" {
 		return []string{stem + ".safetensors", stem + ".safetensors.index.json"}
 	}
@@ -125,7 +125,7 @@ func (f FS) list(q Query) (l listing, err error) {
 		l.addFile(pipelineFile)
 	}
 	for _, stem := range libraryStems[1:] {
-		for _, name := range standardNames(stem, q.Variant) {
+		for _, name := range StandardNames(stem, q.Variant) {
 			if q.Format != GGUF && f.exists(q.Path, name) {
 				l.addFile(name)
 			}
