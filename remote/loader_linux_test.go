@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/checkpoint"
 	"github.com/penstock-go/penstock/gds/gguf"
@@ -18,15 +17,11 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/gguffile"
+	"github.com/penstock-go/penstock/internal/testkit/handles"
 	"github.com/penstock-go/penstock/internal/testkit/servers"
 )
 
-func hostHandle(t *testing.T) *aio.Handle {
-	h, err := aio.New(aio.Config{})
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
-	return h
-}
+var hostHandle = handles.Host
 
 func gpuHandle(t *testing.T) *gds.Handle {
 	if !cudadouble.RealGPU() {

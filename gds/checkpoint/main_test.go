@@ -16,16 +16,12 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/handles"
 )
 
 var check = testkit.Check
 
-func hostHandle(t testing.TB) *aio.Handle {
-	h, err := aio.New(aio.Config{})
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
-	return h
-}
+var hostHandle = handles.Host
 
 // gpuHandle is on the double or, with PENSTOCK_TEST_GPU=1, on a real GPU.
 func gpuHandle(t *testing.T) *gds.Handle {

@@ -20,17 +20,13 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/gguffile"
+	"github.com/penstock-go/penstock/internal/testkit/handles"
 	"github.com/penstock-go/penstock/internal/weights"
 )
 
 type folder = fstest.MapFS
 
-func hostHandle(t *testing.T) *aio.Handle {
-	h, err := aio.New(aio.Config{})
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
-	return h
-}
+var hostHandle = handles.Host
 
 // gpuHandle is on the double or, with PENSTOCK_TEST_GPU=1, on a real GPU.
 func gpuHandle(t *testing.T) *gds.Handle {
@@ -276,29 +272,13 @@ func TestFolders(t *testing.T) {
 	}
 }
 
-// endingContext ends when it has been asked a few times, and so in the middle of a header.
-type endingContext struct {
-	context.Context
-	cancel func()
-	asks   int
-}
-
-func (c *endingContext) Err() error {
-	if c.asks--; c.asks < 0 {
-		c.cancel()
-	}
-	return c.Context.Err()
-}
-
 func TestParsingIsCancelled(t *testing.T) {
 	var f file
 	for i := range 40_000 {
 		f.Keys = append(f.Keys, key{Name: fmt.Sprint(i), Value: ""})
 	}
 	eachSource(t, folder{"m": {Data: f.Bytes()}}, func(fsys fs.FS, dir string) {
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		_, err := InspectFS(&endingContext{ctx, cancel, 6}, fsys, filepath.Join(dir, "m"))
+		_, err := InspectFS(testkit.EndingContext(t, 6), fsys, filepath.Join(dir, "m"))
 		testkit.Fails(t, err, context.Canceled)
 	})
 }

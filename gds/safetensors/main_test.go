@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/handles"
 )
 
 const (
@@ -67,13 +68,7 @@ func gpuHandle(t *testing.T) *gds.Handle {
 	return h
 }
 
-func hostHandle(t testing.TB) *aio.Handle {
-	t.Helper()
-	h, err := aio.New(aio.Config{})
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
-	return h
-}
+var hostHandle = handles.Host
 
 // A side is a handle of either kind.
 type side struct {

@@ -204,28 +204,12 @@ func TestMetadataTakesMemoryInProportion(t *testing.T) {
 	}
 }
 
-// endingContext ends when it has been asked a few times, and so in the middle of a header.
-type endingContext struct {
-	context.Context
-	cancel func()
-	asks   int
-}
-
-func (c *endingContext) Err() error {
-	if c.asks--; c.asks < 0 {
-		c.cancel()
-	}
-	return c.Context.Err()
-}
-
 func TestParsingIsCancelled(t *testing.T) {
 	index := `{"weight_map":{}` + strings.Repeat(" ", mib) + "}"
 	inEachSource(t, fstest.MapFS{"x": {Data: manyKeys(100_000)}, "x.json": {Data: []byte(index)}}, func(fsys fs.FS, dir string) {
 		for _, name := range []string{"x", "x.json"} {
-			ctx, cancel := context.WithCancel(t.Context())
-			_, err := InspectFS(&endingContext{ctx, cancel, 8}, fsys, filepath.Join(dir, name))
+			_, err := InspectFS(testkit.EndingContext(t, 8), fsys, filepath.Join(dir, name))
 			testkit.Fails(t, err, context.Canceled)
-			cancel()
 		}
 	})
 }
