@@ -97,9 +97,18 @@ func (s *Save) writeRecord(ctx context.Context) error {
 
 // noteFailure saves the others from waiting until their deadline, if the disk still takes so much.
 func (s *Save) noteFailure(ctx context.Context, cause error) {
-	if commit.FSOf(ctx).MakeDir(s.draft) == nil {
-		_ = os.WriteFile(filepath.Join(s.draft, failurePrefix+strconv.Itoa(s.job.rank)), []byte(cause.Error()), 0o666)
+	disk := commit.FSOf(ctx)
+	if disk.MakeDir(s.draft) != nil {
+		return
 	}
+	// The note gets its name last, since the others read it as soon as they see it. An empty one is better than none.
+	note := s.failurePath(s.job.rank)
+	_ = os.WriteFile(note+".part", []byte(cause.Error()), 0o666)
+	_ = disk.Rename(note+".part", note)
+}
+
+func (s *Save) failurePath(rank int) string {
+	return filepath.Join(s.draft, failurePrefix+strconv.Itoa(rank))
 }
 
 // dropShards frees the room of a save that has failed, and that no rank is writing. The notes stay for those who wait.
@@ -147,9 +156,11 @@ func (s *Save) isAt(name string) bool {
 // commit may run on several ranks at once. The draft can be renamed only once, and the others find it gone.
 func (s *Save) commit(ctx context.Context) error {
 	won, err := s.rename(ctx)
-	switch {
+	switch p := s.progress(); {
 	case !won && !exists(s.draft):
 		return nil
+	case len(p.failed) > 0: // another rank was first to refuse the pieces, and they may have been dropped since
+		return s.failure(p.failed)
 	case errors.Is(err, safetensors.ErrFormat):
 		err = fmt.Errorf("the ranks' pieces do not make a checkpoint: %w", err)
 		s.noteFailure(ctx, err)
@@ -252,7 +263,7 @@ func (s *Save) Unfinished(cause error) error {
 }
 
 func (s *Save) failure(failed []int) error {
-	why, _ := os.ReadFile(filepath.Join(s.draft, failurePrefix+strconv.Itoa(failed[0]))) // a full disk leaves it empty too
+	why, _ := os.ReadFile(s.failurePath(failed[0])) // a full disk leaves it empty too
 	if len(why) == 0 {
 		return fmt.Errorf("%s failed", record.ListRanks(failed))
 	}
