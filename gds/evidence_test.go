@@ -153,7 +153,8 @@ func TestALargeCallIsCutIntoNoSlivers(t *testing.T) {
 	useCuFileDouble(t, lustre)
 	mountAs(t, "lustre", "rw", "nvme0n1")
 	putOnHost(t, "etc/cufile.json", `{"fs": {"lustre": {"posix_gds_min_kb": 16}}}`)
-	h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{BlockSize: 16 * mib}})
+	// More workers would each get a smaller block, and the request would be cut before it came to cuFile.
+	h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{BlockSize: 16 * mib, Parallelism: 2}})
 	data := testkit.Random(1, size)
 	f, from := open(t, h, testkit.File(t, nil)), upload(t, h, data)
 	for _, off := range []int64{0, 4*mib - 4*kib} {
