@@ -3,6 +3,7 @@ package pagecache
 import (
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 
@@ -145,16 +146,26 @@ func (m *Map) sample(off, n int64) State {
 		// A miss would start to load much of so small a range, so it may as well be read buffered.
 		return Cached
 	}
+	// A fast disk can answer a miss within the call, and then only this thread's count of blocks shows it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before := blocksReadByThread()
 	for _, start := range [2]int64{off, off + n/2} {
 		var b [1]byte
 		_, errno := m.readNoWait(b[:], start+rand.Int64N(n/2))
-		if errno == unix.EAGAIN {
+		if errno == unix.EAGAIN || blocksReadByThread() > before {
 			return Cold
 		} else if errno != 0 {
 			return Unknown
 		}
 	}
 	return Cached
+}
+
+func blocksReadByThread() int {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &usage) // a kernel that does not count leaves it zero
+	return int(usage.Inblock)
 }
 
 func (m *Map) readNoWait(p []byte, off int64) (int, unix.Errno) {

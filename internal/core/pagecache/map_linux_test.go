@@ -18,11 +18,15 @@ func halfCached(t *testing.T) (*Map, string, []byte) {
 	name := testkit.File(t, data)
 	testkit.Evict(t, name)
 	testkit.Warm(t, name, 0, 2*mib)
+	return mapOf(t, name), name, data
+}
+
+func mapOf(t *testing.T, name string) *Map {
 	f, err := os.Open(name)
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, f.Close()) })
 	testkit.Check(t, unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_RANDOM))
-	return New(int(f.Fd())), name, data
+	return New(int(f.Fd()))
 }
 
 func TestEveryMethodTellsTheHalvesApart(t *testing.T) {
@@ -43,6 +47,22 @@ func TestEveryMethodTellsTheHalvesApart(t *testing.T) {
 				t.Errorf("a mixed range is in state %d for %d bytes", state, n)
 			}
 		})
+	}
+}
+
+func TestAFastDiskIsNotTakenForTheCache(t *testing.T) {
+	const size, block = 16 * mib, 2 * grainBytes
+	testkit.NeedDirectIO(t)
+	name := testkit.File(t, testkit.Random(1, size))
+	m := mapOf(t, name)
+	m.method.Store(bySample)
+	for range 40 {
+		testkit.Evict(t, name)
+		for off := int64(0); off < size; off += block {
+			if state, _ := m.Run(off, block); state != Cold {
+				t.Fatalf("the cold block at %d is in state %d", off, state)
+			}
+		}
 	}
 }
 
