@@ -3,4 +3,4 @@
 set -euo pipefail
 
 export PENSTOCK_TEST_GPU=1 PENSTOCK_REQUIRE=gpu${PENSTOCK_REQUIRE:+,$PENSTOCK_REQUIRE}
-go test -v -count=1 -vet=off -timeout 200s ./gds/... ./csrc/cuda/... ./internal/core/cufileio
+go test -v -count=1 -vet=off -timeout 200s ./gds/... ./csrc/cuda/... ./internal/core/cufileio ./remote ./examples/kvcache
