@@ -27,8 +27,16 @@ func (l *library) SetStatsLevel(level StatsLevel) error {
 	return l.setting(function, func() C.pcf_status { return C.pcf_set_stats_level(C.int(level)) })
 }
 
+// StartStats keeps the level, which cuFile 1.15 and 1.17 turn off in a start that follows a reset.
 func (l *library) StartStats() error {
-	return l.whileOpen("cuFileStatsStart", func() C.pcf_status { return C.pcf_start_stats() })
+	level, levelErr := l.StatsLevel()
+	if err := l.whileOpen("cuFileStatsStart", func() C.pcf_status { return C.pcf_start_stats() }); err != nil {
+		return err
+	}
+	if levelErr != nil || level == StatsOff {
+		return levelErr
+	}
+	return l.SetStatsLevel(level)
 }
 
 func (l *library) StopStats() error {

@@ -125,11 +125,13 @@ func TestPollMode(t *testing.T) {
 func TestStats(t *testing.T) {
 	everywhere(t, func(t *testing.T, r *rig) {
 		check(t, cufile.SetStatsLevel(cufile.StatsPerGPU))
-		if level, err := cufile.CurrentStatsLevel(); level != cufile.StatsPerGPU || err != nil {
-			t.Errorf("level %d, %v", level, err)
+		for range 2 { // cuFile's own start turns the level off after a reset
+			check(t, r.StartStats())
+			if level, err := cufile.CurrentStatsLevel(); level != cufile.StatsPerGPU || err != nil {
+				t.Errorf("level %d, %v", level, err)
+			}
+			check(t, r.ResetStats())
 		}
-		check(t, r.StartStats())
-		check(t, r.ResetStats())
 		f, _ := r.file(t, make([]byte, 64*kib))
 		check(t, only(f.ReadAt(r.memory(t, make([]byte, 64*kib)).all(t), 0)))
 		for level := cufile.StatsTotals; level <= cufile.StatsPerGPU; level++ {

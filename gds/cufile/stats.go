@@ -29,8 +29,8 @@ func SetStatsLevel(level StatsLevel) error {
 	return tell("set the statistics level", func(lib raw.Library) error { return lib.SetStatsLevel(raw.StatsLevel(level)) })
 }
 
-// StartStats starts the counts for each GPU. The first call zeroes all counters. After ResetStats,
-// cuFile 1.15 and 1.17 turn the level off here, so set it again.
+// StartStats starts the counts for each GPU, and keeps the level. The first call zeroes all counters,
+// and so does one after ResetStats.
 func (d *Driver) StartStats() error {
 	return failed("start statistics", d.do(func() error { return d.lib.StartStats() }))
 }

@@ -70,8 +70,7 @@ func (s *Session) withGPUStats(f func() error) (err error) {
 	} else {
 		err = lib.StartStats()
 	}
-	// After a reset, a start reports success and turns the level off.
-	if err := errors.Join(err, lib.SetStatsLevel(cufile.StatsPerGPU)); err != nil {
+	if err != nil {
 		return err
 	}
 	return f()
