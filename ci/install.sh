@@ -28,9 +28,25 @@ conda() {
   echo "$*" >"$prefix/.specs"
 }
 
+# go_tool PACKAGE@VERSION builds one program, and again for each version of Go.
+go_tool() {
+  local prefix stamp
+  prefix=$prefixes/$(basename "${1%@*}")
+  stamp="$1 $(go env GOVERSION)"
+  [[ $(cat "$prefix/.specs" 2>/dev/null) != "$stamp" ]] || return 0
+  GOBIN=$prefix/bin go install "$1"
+  echo "$stamp" >"$prefix/.specs"
+}
+
 debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev liburing-dev linux-libc-dev make mount openmpi-bin pkg-config \
   python3 shellcheck util-linux zlib1g-dev
 mkdir -p "$prefixes"
+{
+  go mod download
+  go_tool golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+  go_tool golang.org/x/tools/go/analysis/passes/lostcancel/cmd/lostcancel@v0.49.0
+} &
+go_tools=$!
 for version in 1.7 1.13 1.17; do
   conda "cufile-$version" "libcufile-dev=$version" cuda-cudart-dev cuda-driver-dev
 done
@@ -41,10 +57,4 @@ conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 conda pytorch 'pytorch=2.12.1=cpu*' safetensors numpy
-go mod download
-
-apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
-if [[ $(cat "$prefixes/apidiff/.specs" 2>/dev/null) != "$apidiff $(go env GOVERSION)" ]]; then
-  GOBIN=$prefixes/apidiff/bin go install "$apidiff"
-  echo "$apidiff $(go env GOVERSION)" >"$prefixes/apidiff/.specs"
-fi
+wait "$go_tools"

@@ -1,22 +1,23 @@
 #!/usr/bin/env bash
-# The packages that lend memory to C, under the strict cgo checks with a restless garbage collector,
-# and then under AddressSanitizer.
+# The packages that lend memory to C, under the strict cgo checks and AddressSanitizer, with a restless garbage collector.
 set -euo pipefail
 
 packages=(./aio ./gds ./gds/cufile ./csrc/...)
+build=(-asan -tags uring -gcflags=all=-dwarf=false)
 # The tests mostly wait for the disk, so more packages run at once than there are cores.
-flags=(-p 4 -short -vet=off -tags uring -timeout 4m)
+flags=("${build[@]}" -p 4 -short -vet=off -timeout 4m)
+# The real libcufile runs behind a preloaded shim, which comes before the sanitizer's runtime.
+export GOEXPERIMENT=cgocheck2 ASAN_OPTIONS=verify_asan_link_order=0
 status=0
 
-# GOGC is for the tests alone, as it would make the compiler crawl. The sweeps are left to the next run.
-GOEXPERIMENT=cgocheck2 go test "${flags[@]}" -skip 'CallMayFail' -exec 'env GOGC=1' "${packages[@]}" || status=1
-# The real libcufile runs behind a preloaded shim, which comes before the sanitizer's runtime.
-ASAN_OPTIONS=verify_asan_link_order=0 go test -asan "${flags[@]}" "${packages[@]}" || status=1
+# The sweeps would crawl with the restless collector, so they have the usual one.
+GOGC=400 go test "${flags[@]}" -skip CallMayFail -exec 'env GOGC=1' "${packages[@]}" || status=1
+go test "${flags[@]}" -run CallMayFail ./aio ./gds || status=1
 
-# The run above proves nothing about C that was compiled without the sanitizer's checks.
+# The runs above prove nothing about C that was compiled without the sanitizer's checks.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-go list -asan -tags uring -export -f '{{if .CFiles}}{{.ImportPath}} {{.Export}}{{end}}' ./csrc/... >"$work/archives"
+go list "${build[@]}" -export -f '{{if .CFiles}}{{.ImportPath}} {{.Export}}{{end}}' ./csrc/... >"$work/archives"
 test -s "$work/archives"
 while read -r package archive; do
   # The objects of a package's own C files come last, after those that cgo generates.

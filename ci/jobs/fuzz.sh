@@ -6,7 +6,8 @@ fuzzers=$(git grep -oE '^func Fuzz\w*' -- '*_test.go')
 status=0
 while IFS=: read -r file declaration; do
   echo "$file: ${declaration#func }"
-  go test -C "$(dirname "$file")" -vet=off -run '^$' -fuzz "^${declaration#func }\$" -parallel 1 \
+  GOGC=400 go test -C "$(dirname "$file")" -gcflags=all=-dwarf=false -vet=off \
+    -run '^$' -fuzz "^${declaration#func }\$" -parallel 1 \
     -fuzztime "${PENSTOCK_FUZZ_TIME:-3s}" -fuzzminimizetime 100x </dev/null || status=1
 done <<<"$fuzzers"
 exit "$status"

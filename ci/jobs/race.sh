@@ -7,4 +7,5 @@ packages=(./aio ./gds/... ./csrc/... ./remote ./internal/{base,core}/... ./inter
   ./internal/tool/{bench,measure,qualify,tune} ./probe ./builder/jit)
 # A program with the detector otherwise sleeps for a second as it exits, and many tests start one.
 export GORACE=atexit_sleep_ms=0
-PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring go test -race -p 4 -vet=off -tags uring -timeout 8m "${packages[@]}"
+PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring GOGC=400 go test -race -gcflags=all=-dwarf=false -exec 'env -u GOGC' \
+  -p 4 -vet=off -tags uring -timeout 8m "${packages[@]}"
