@@ -61,6 +61,9 @@ func needGPU(t *testing.T) {
 	case installErr != nil:
 		cudadouble.Failed(t, installErr)
 	}
+	// The process initialises the driver once, so a fault that a test injected there would stand for every later test.
+	_, err := cuda.Load()
+	check(t, err)
 	before := cudadouble.Live()
 	t.Cleanup(func() {
 		if after := cudadouble.Live(); after != before {

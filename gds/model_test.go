@@ -115,9 +115,6 @@ func TestEveryCUDACallMayFail(t *testing.T) {
 		t.Run(mode.String(), func(t *testing.T) {
 			needDouble(t)
 			useMode(t, mode)
-			// The process initialises the driver once, and a failure there would stand for every later test.
-			_, err := cuda.Load()
-			check(t, err)
 			sweep(t, tight(mode), model.Fault{Arm: func(nth int) { cudadouble.FailNth(nth, unknown) }, Disarm: cudadouble.Disarm})
 		})
 	}

@@ -12,7 +12,7 @@ status=0
 
 # The sweeps would crawl with the restless collector, so they have the usual one.
 GOGC=400 go test "${flags[@]}" -skip CallMayFail -exec 'env GOGC=1' "${packages[@]}" || status=1
-go test "${flags[@]}" -run CallMayFail ./aio ./gds || status=1
+go test "${flags[@]}" -run CallMayFail "${packages[@]}" || status=1
 
 # The runs above prove nothing about C that was compiled without the sanitizer's checks.
 work=$(mktemp -d)
