@@ -48,7 +48,7 @@ const (
 	// EngineKernelAIO is the async_io op. The kernel runs its buffered operations one at a time, and on FUSE
 	// often the direct ones too.
 	EngineKernelAIO Engine = engine.KernelAIO
-	// EngineUring is the io_uring op, which is built with the tag uring.
+	// EngineUring is the io_uring op, which needs Linux 5.6.
 	EngineUring Engine = engine.Uring
 )
 

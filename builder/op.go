@@ -43,9 +43,9 @@ var (
 	IOUring = Op{
 		Name:    "io_uring",
 		Switch:  "DS_BUILD_IO_URING",
-		Needs:   []Need{Header("liburing.h"), Function("io_uring_queue_init", "uring")},
-		Remedy:  "Install liburing-dev (Debian, Ubuntu) or liburing-devel (Fedora, RHEL).",
-		TagOn:   "uring",
+		Needs:   []Need{Program("kernel io_uring", uringProgram)},
+		Remedy:  "Install the headers of Linux 5.4 or later.",
+		TagOff:  "nouring",
 		Package: csrc + "uring",
 	}
 	// CUDA gives package gds its device memory and its staged pipeline.
@@ -90,4 +90,9 @@ int main(void) {
 	return syscall(SYS_io_setup, 1, &context) || syscall(SYS_io_submit, context, 1, &list) ||
 		syscall(SYS_io_getevents, context, 1, 1, &event, 0);
 }
+`
+
+const uringProgram = `#include <linux/io_uring.h>
+#include <sys/syscall.h>
+int main(void) { return IORING_FEAT_SINGLE_MMAP + __NR_io_uring_setup; }
 `

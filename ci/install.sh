@@ -38,7 +38,7 @@ go_tool() {
   echo "$stamp" >"$prefix/.specs"
 }
 
-debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev liburing-dev linux-libc-dev make mount openmpi-bin pkg-config \
+debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev linux-libc-dev make mount openmpi-bin pkg-config \
   python3 shellcheck util-linux zlib1g-dev
 mkdir -p "$prefixes"
 {

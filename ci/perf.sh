@@ -2,7 +2,6 @@
 # The benchmark behind docs/performance.md. For its flags: bash ci/perf.sh -h
 # PENSTOCK_PERF names a binary of ci/perf to use instead of building one, and PENSTOCK_PERF_LIBRARY then
 # the library of examples/pytorch.
-# The build is a plain one. For the io_uring rows, set GOFLAGS=-tags=uring.
 # PENSTOCK_FIO, PENSTOCK_GDSIO and PENSTOCK_PYTHON name peers that are not on PATH.
 set -euo pipefail
 

@@ -5,7 +5,7 @@ set -euo pipefail
 cuda_headers=("$PENSTOCK_TEST_PREFIXES"/cufile-1.17/targets/*/include)
 status=0
 while IFS= read -r -d '' file; do
-  read -ra package_flags < <(go list -e -tags uring -f '{{join .CgoCPPFLAGS " "}} {{join .CgoCFLAGS " "}}' "./$(dirname "$file")")
+  read -ra package_flags < <(go list -e -f '{{join .CgoCPPFLAGS " "}} {{join .CgoCFLAGS " "}}' "./$(dirname "$file")")
   # The tests compile their doubles with these macros.
   ((${#package_flags[@]})) || package_flags=(-D_GNU_SOURCE= '-DSTAND_IN=""')
   # Some warnings appear only with the optimiser on.

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(./aio ./gds ./gds/cufile ./csrc/...)
-build=(-asan -tags uring -gcflags=all=-dwarf=false)
+build=(-asan -gcflags=all=-dwarf=false)
 # The tests mostly wait for the disk, so more packages run at once than there are cores.
 flags=("${build[@]}" -p 4 -short -vet=off -timeout 4m)
 # The real libcufile runs behind a preloaded shim, which comes before the sanitizer's runtime.

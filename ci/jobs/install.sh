@@ -62,6 +62,7 @@ check_app() {
   output=$(without_gpu ./app data)
   expect '^host: verified' "$output"
   expect '^kernel-aio: verified' "$output"
+  expect '^io_uring: verified' "$output"
   expect '^gpu: unsupported: .*(libcuda|CUDA_ERROR_NO_DEVICE)' "$output"
   output=$(with_double ./app data)
   expect '^gpu: verified' "$output"
@@ -112,6 +113,20 @@ go mod vendor
 rm -rf "$GOMODCACHE" app
 export GOPROXY=off
 check_app
+
+announce "with kernel headers that lack io_uring"
+mkdir -p old/linux
+: >old/linux/io_uring.h
+CGO_CPPFLAGS=-I$PWD/old go build -o app .
+output=$(without_gpu ./app data)
+expect '^kernel-aio: verified' "$output"
+expect '^io_uring: unsupported: .*headers of Linux 5.4' "$output"
+
+announce "linked statically"
+go build -ldflags '-linkmode external -extldflags -static' -o app . 2>/dev/null
+output=$(with_double ./app data)
+expect '^io_uring: verified' "$output"
+expect '^gpu: unsupported: .*statically linked' "$output"
 
 announce "without cgo"
 CGO_ENABLED=0 go build -o app .

@@ -3,4 +3,4 @@
 set -euo pipefail
 
 PENSTOCK_TEST_LLAMA=$PENSTOCK_TEST_PREFIXES/llama/bin PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,llama \
-  go test -vet=off -tags uring -count=1 -v -run LlamaAgrees ./gds/gguf
+  go test -vet=off -count=1 -v -run LlamaAgrees ./gds/gguf

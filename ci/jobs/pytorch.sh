@@ -2,4 +2,4 @@
 # PyTorch and Penstock load each other's checkpoints, with different numbers of ranks.
 set -euo pipefail
 
-GOFLAGS=-tags=uring bash ci/recut/exchange.sh "$PENSTOCK_TEST_PREFIXES/pytorch/bin/python" cpu
+bash ci/recut/exchange.sh "$PENSTOCK_TEST_PREFIXES/pytorch/bin/python" cpu

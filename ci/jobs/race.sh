@@ -7,5 +7,5 @@ packages=(./aio ./gds/... ./csrc/... ./remote ./internal/{base,core}/... ./inter
   ./internal/tool/{bench,measure,qualify,tune} ./probe ./builder/jit)
 # A program with the detector otherwise sleeps for a second as it exits, and many tests start one.
 export GORACE=atexit_sleep_ms=0
-PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,uring GOGC=400 go test -race -gcflags=all=-dwarf=false -exec 'env -u GOGC' \
-  -p 4 -vet=off -tags uring -timeout 8m "${packages[@]}"
+GOGC=400 go test -race -gcflags=all=-dwarf=false -exec 'env -u GOGC' \
+  -p 4 -vet=off -timeout 8m "${packages[@]}"

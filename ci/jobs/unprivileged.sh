@@ -21,5 +21,5 @@ chmod 755 "$work/run"
 # NVIDIA's libraries are in root's cache, so the tests that need them skip.
 unset PENSTOCK_TEST_PREFIXES XDG_CACHE_HOME
 # Injected faults are the same for every user, so the sweeps are left out.
-PENSTOCK_REQUIRE=cc,aio,direct,doubles go test -p 4 -short -skip CallMayFail -vet=off -tags uring -timeout 4m \
+PENSTOCK_REQUIRE=cc,aio,direct,doubles go test -p 4 -short -skip CallMayFail -vet=off -timeout 4m \
   -exec "$work/run" ./aio ./gds/... ./csrc/...

@@ -8,9 +8,9 @@ vet() {
   env "$@" || status=1
 }
 
-vet go vet -tags noaio,nocuda,nogds,nonvml ./...
+vet go vet -tags noaio,nouring,nocuda,nogds,nonvml ./...
 # A tag by itself, where it chooses files.
-for tag in noaio nocuda nogds nonvml uring; do
+for tag in noaio nouring nocuda nogds nonvml; do
   mapfile -t packages < <(git grep -lE "^//go:build .*\b$tag\b" -- '*.go' | sed -E 's|(.*)/.*|./\1|' | sort -u)
   vet go vet -tags "$tag" "${packages[@]}"
 done

@@ -1,4 +1,4 @@
-//go:build !linux || !cgo || !uring
+//go:build !linux || !cgo || nouring
 
 package uring
 
@@ -20,5 +20,5 @@ type Ring interface {
 
 // Open says that the op was left out.
 func Open(int) (Ring, error) {
-	return nil, fmt.Errorf("the io_uring op is not in this binary: it needs Linux, cgo, liburing and the tag uring: %w", errors.ErrUnsupported)
+	return nil, fmt.Errorf("the io_uring op is not in this binary: it needs Linux, cgo and no nouring tag: %w", errors.ErrUnsupported)
 }

@@ -1,21 +1,22 @@
-//go:build linux && cgo && uring
+//go:build linux && cgo && !nouring
 
 package uring
 
 /*
 #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter
-#cgo LDFLAGS: -luring
 #include "uring.h"
 */
 import "C"
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"unsafe"
 )
 
 // Built reports whether the op is in this binary.
-const Built = true
+const Built = C.PK_URING_BUILT != 0
 
 // A Ring is an io_uring. One thread submits to it, and must outlive its operations.
 type Ring struct {
@@ -26,9 +27,12 @@ type Ring struct {
 
 // Open returns a ring with room for depth operations.
 func Open(depth int) (*Ring, error) {
+	if !Built {
+		return nil, fmt.Errorf("the io_uring op is not in this binary: it needs the headers of Linux 5.4 or later to build: %w", errors.ErrUnsupported)
+	}
 	c, err := C.pk_uring_open(C.int(depth))
 	if c == nil {
-		return nil, os.NewSyscallError("io_uring_queue_init", err)
+		return nil, os.NewSyscallError("io_uring_setup", err)
 	}
 	return &Ring{c: c, pushed: make([]C.pk_uring_op, 0, depth), done: make([][2]int64, depth)}, nil
 }

@@ -22,10 +22,8 @@ func (r *Report) localRemedy(v *builder.Result) string {
 		return v.Remedy
 	}
 	switch v.Op.Name {
-	case builder.AsyncIO.Name:
+	case builder.AsyncIO.Name, builder.IOUring.Name:
 		return run(machine.KernelHeaders, ".")
-	case builder.IOUring.Name:
-		return run(machine.Liburing, ".")
 	case builder.CUDA.Name:
 		if strings.Contains(v.Reason, "ROCm") {
 			return "Use package aio, which reads into host memory. Only NVIDIA's GPUs are supported."

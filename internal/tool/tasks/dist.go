@@ -20,7 +20,7 @@ func Dist(ctx context.Context, w io.Writer) (err error) {
 	gds := builder.GDS
 	gds.PathVariable = "" // this machine's paths mean nothing there
 	plan := detect(ctx, []*builder.Op{&builder.AsyncIO, &builder.IOUring, &builder.CUDA, &gds},
-		"DS_SKIP_CUDA_CHECK=1", "DS_BUILD_AIO=1", "DS_BUILD_IO_URING=0", "DS_BUILD_CUDA=1", "DS_BUILD_GDS=1")
+		"DS_SKIP_CUDA_CHECK=1", "DS_BUILD_AIO=1", "DS_BUILD_IO_URING=1", "DS_BUILD_CUDA=1", "DS_BUILD_GDS=1")
 	if err := os.MkdirAll("dist", 0o755); err != nil {
 		return err
 	}
