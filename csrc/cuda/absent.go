@@ -2,15 +2,15 @@
 
 package cuda
 
-import "errors"
+import "fmt"
 
 // Built reports whether this binary has the cuda op.
 const Built = false
 
 var errNotBuilt error = &UnavailableError{
-	Reason: errors.New("the cuda op was left out of this build"),
-	Remedy: "Build for Linux with CGO_ENABLED=1, without the tag nocuda or DS_BUILD_CUDA=0. " +
-		"Mage leaves it out on a machine without CUDA, unless DS_SKIP_CUDA_CHECK=1 is set.",
+	Reason: fmt.Errorf("%w: the cuda op was left out of this build", ErrBuild),
+	Remedy: "Mage leaves it out on a machine without CUDA: build with DS_SKIP_CUDA_CHECK=1, or with `go tool mage dist`. " +
+		"The op also needs Linux and CGO_ENABLED=1, and no tag nocuda or DS_BUILD_CUDA=0.",
 }
 
 // Load fails in this build.

@@ -12,7 +12,7 @@ import (
 
 func TestLoadSaysThatTheOpWasLeftOut(t *testing.T) {
 	_, err := cuda.Load()
-	if cuda.Built || !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "nocuda") {
+	if cuda.Built || !errors.Is(err, errors.ErrUnsupported) || !errors.Is(err, cuda.ErrBuild) || !strings.Contains(err.Error(), "nocuda") {
 		t.Fatalf("Built = %v, Load: %v", cuda.Built, err)
 	}
 }

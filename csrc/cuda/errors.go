@@ -17,6 +17,9 @@ var (
 // ErrBadDriver marks a driver that is installed, and is too old or damaged. The machine may well have a GPU.
 var ErrBadDriver = errors.New("the NVIDIA driver cannot be used")
 
+// ErrBuild marks a program that can use no driver, because of how it was built. The machine may well have a GPU.
+var ErrBuild = errors.New("this program cannot use a GPU")
+
 // An Error is a failed call into the driver.
 type Error struct {
 	Func string // the symbol, such as cuMemAlloc_v2

@@ -61,6 +61,12 @@ func loadFirst(candidates []string, failure, remedy string) (Driver, error) {
 		if err == nil {
 			return d, nil
 		}
+		if errors.Is(err, dl.ErrStatic) {
+			return nil, &UnavailableError{
+				Reason: fmt.Errorf("%w: it is statically linked, and so cannot load the NVIDIA driver", ErrBuild),
+				Remedy: "Link it without -static; it then needs only libc to start.",
+			}
+		}
 		// The driver itself has answered. A second copy in the same process would not do better.
 		if refusal, ok := errors.AsType[*Error](err); ok {
 			return nil, &UnavailableError{Reason: err, Remedy: remedyFor(refusal.Code)}

@@ -12,6 +12,9 @@ import (
 // ErrTruncated marks a library whose file ends before its code and data do.
 var ErrTruncated = errors.New("truncated")
 
+// ErrStatic is why a statically linked program opens no library. It matches [errors.ErrUnsupported].
+var ErrStatic = fmt.Errorf("a statically linked program cannot load libraries: %w", errors.ErrUnsupported)
+
 // A Library is one reference to a loaded shared library. It is safe for concurrent use.
 type Library struct {
 	path string
@@ -22,7 +25,7 @@ type Library struct {
 
 // Open loads a library, binds all its symbols now, and keeps them out of the global scope.
 // A path with no slash is searched for by the loader. A failure is given in the loader's words,
-// or matches [ErrTruncated].
+// or matches [ErrTruncated] or [ErrStatic].
 func Open(path string) (*Library, error) {
 	l, err := open(path, loadIfAbsent)
 	if err != nil {

@@ -43,6 +43,19 @@ static pdl_result pdl_symbol(void *handle, const char *name) {
 	return r;
 }
 
+// The first object is the program. One that is linked dynamically names its loader.
+static int pdl_names_loader(struct dl_phdr_info *program, size_t size, void *answer) {
+	for (int i = 0; i < program->dlpi_phnum; i++)
+		*(int *)answer |= program->dlpi_phdr[i].p_type == PT_INTERP;
+	return 1;
+}
+
+static int pdl_is_static(void) {
+	int dynamic = 0;
+	dl_iterate_phdr(pdl_names_loader, &dynamic);
+	return !dynamic;
+}
+
 static char *pdl_close(void *handle) { return dlclose(handle) ? pdl_error() : NULL; }
 
 static int64_t pdl_call(void *fn, void *message, size_t length) {
@@ -57,6 +70,10 @@ import (
 )
 
 func dlopen(path string, mode openMode) (handle unsafe.Pointer, loaded string, err error) {
+	// glibc would load the library beside a second copy of itself, which crashes at the first use of threads.
+	if C.pdl_is_static() != 0 {
+		return nil, "", ErrStatic
+	}
 	flags := C.int(C.RTLD_NOW | C.RTLD_LOCAL)
 	if mode == onlyIfLoaded {
 		flags |= C.RTLD_NOLOAD
