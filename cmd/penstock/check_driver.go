@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -17,7 +18,12 @@ func describeDriver(parent io.Writer) func(context.Context, *report.Answer) erro
 	return func(_ context.Context, a *report.Answer) error {
 		d, path := &report.Driver{}, ""
 		a.Driver = d
-		if driver, err := cuda.Load(); err == nil {
+		driver, err := cuda.Load()
+		if errors.Is(err, cuda.ErrBuild) { // then it cannot load NVML either
+			d.NVMLError = cuda.ErrBuild.Error()
+			return nil
+		}
+		if err == nil {
 			path, d.GPUs = driver.Path(), cudaGPUs(driver)
 			if version, err := driver.Version(); err == nil {
 				d.CUDA = version.String()

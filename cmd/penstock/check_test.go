@@ -70,6 +70,19 @@ func TestCheckOutlivesADriverThatAborts(t *testing.T) {
 	}
 }
 
+func TestABuildWithoutCUDAIsNotTakenForNoGPU(t *testing.T) {
+	err := &cuda.UnavailableError{Reason: cuda.ErrBuild}
+	driver := t.TempDir() + "/libcuda.so.1"
+	t.Setenv(cuda.LibraryEnv, driver)
+	if !meansNoGPU(err) {
+		t.Error("without a driver, host memory is the right choice")
+	}
+	probetest.Library(t, driver, "int cuInit(void) { return 0; }")
+	if meansNoGPU(err) {
+		t.Error("there is a driver, and the build is what keeps the command from it")
+	}
+}
+
 func TestABadDriverIsNotTakenForNoGPU(t *testing.T) {
 	if !cuda.Built {
 		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")

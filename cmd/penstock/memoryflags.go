@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/probe"
 )
 
 // A deviceFlag is the value of --device. The zero value lets the command choose.
@@ -92,13 +93,18 @@ func (f *memoryFlags) open(env *environment) (memory, error) {
 	if meansNoGPU(err) && !f.device.given && f.mode == gds.ModeAuto {
 		fmt.Fprintf(env.stderr, "penstock: no GPU, so using host memory (%s)\n", printableLines(err.Error()))
 		t, err = target.New(false, cfg)
+	} else if errors.Is(err, cuda.ErrBuild) && !f.wantsGPU() {
+		err = fmt.Errorf("this machine has an NVIDIA driver (--device host does without it), but %w", err)
 	}
 	return memory{t}, err
 }
 
 // meansNoGPU tells a machine without a GPU from one whose driver refuses to work, as after an update
-// with no reboot. Both errors match errors.ErrUnsupported.
+// with no reboot, and from a binary that cannot use the driver that is there. All match errors.ErrUnsupported.
 func meansNoGPU(err error) bool {
+	if errors.Is(err, cuda.ErrBuild) {
+		return !probe.Host{}.Library("cuda").Found()
+	}
 	if refusal, ok := errors.AsType[*cuda.Error](err); ok {
 		return refusal.Code == cuda.ErrNoDevice
 	}
