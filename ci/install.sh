@@ -53,6 +53,9 @@ done
 conda nvcc cuda-nvcc=13.0
 conda llama 'llama.cpp=9222=cpu*'
 conda minio minio-server=2025.01.20.14.49.07
+conda seaweedfs seaweedfs=4.18
+conda garage garage=2.2.0
+conda rclone rclone=1.73
 conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9

@@ -86,7 +86,7 @@ func (s *distantStore) RoundTrip(r *http.Request) (*http.Response, error) {
 	if stalls && inBody {
 		body.stallAt = body.off + int(at*float64(body.end-body.off))
 	}
-	answer := http.Header{"Content-Range": {fmt.Sprintf("bytes %d-%d/%d", body.off, body.end-1, size)}}
+	answer := http.Header{"Etag": {`"1"`}, "Content-Range": {fmt.Sprintf("bytes %d-%d/%d", body.off, body.end-1, size)}}
 	return &http.Response{StatusCode: http.StatusPartialContent, ContentLength: -1, Header: answer, Body: io.NopCloser(body)}, err
 }
 

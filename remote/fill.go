@@ -66,7 +66,7 @@ func (c *hubCache) fill(name string, hash contentHash, object *store.Object) (*s
 		}
 		c.fills[hash] = f
 	}
-	node.Open = func() aio.StreamingSource { return f.open() }
+	node.OnOpen = func() aio.StreamingSource { return f.open() }
 	return node, f.addName(name)
 }
 

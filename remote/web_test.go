@@ -236,7 +236,7 @@ func TestASmallFileIsNotTakenForAnother(t *testing.T) {
 		t.Errorf("got %q, %v", content, err)
 	}
 	_, err := fs.ReadFile(fsys, "part.bin")
-	testkit.Fails(t, err, err, "status 200")
+	testkit.Fails(t, err, err, "was asked for bytes")
 }
 
 func TestRetryAfterIsObeyed(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,18 +27,18 @@ type bucket struct {
 	client *store.Client
 	api    *sdk.Client
 
-	region      atomic.Pointer[string]
-	regionGiven bool
+	region atomic.Pointer[string]
+	listed sync.Map // from a key to the ETag that a listing first gave for it
 }
 
 func (b *bucket) address(name string) string { return "s3://" + b.name + "/" + name }
 
-// call makes one request. If no region was given and the guess was wrong, it makes a second in the bucket's.
+// call makes one request. If the store answers that the bucket is in another region, it makes a second there.
 func (b *bucket) call(request func(inRegion func(*sdk.Options)) error) error {
 	region := *b.region.Load()
 	inRegion := func(o *sdk.Options) { o.Region = region }
 	err := refusalOf(request(inRegion))
-	if right := regionOf(err); right != "" && right != region && !b.regionGiven {
+	if right := regionOf(err); right != "" && right != region {
 		region = right
 		b.region.Store(&right)
 		err = refusalOf(request(inRegion))
@@ -67,23 +68,43 @@ func (b *bucket) Find(ctx context.Context, name string) (*store.Node, error) {
 	if name == b.named && b.prefix {
 		return store.Folder(name), nil
 	}
-	object, err := b.client.Pin(ctx, b.address(name), b.getter(name))
-	if err == nil {
+	object, err := b.pin(ctx, name)
+	r, refused := errors.AsType[*store.Refusal](err)
+	switch {
+	case err == nil && object.Size() > 0:
 		return store.NodeOf(name, object), nil
-	}
-	// A policy that allows only what is under the prefix denies the prefix itself.
-	if r, ok := errors.AsType[*store.Refusal](err); ok && (r.Code == "NoSuchKey" || r.Code == "AccessDenied") {
-		page, listErr := b.listPage(ctx, &sdk.ListObjectsV2Input{Prefix: new(name + "/"), MaxKeys: new(int32(1))})
-		switch {
-		case listErr == nil && len(page.Contents) > 0:
+	case err == nil: // some tools mark a folder with an empty object of its name
+		if folder, err := b.isFolder(ctx, name); folder {
 			return store.Folder(name), nil
-		case errors.Is(listErr, fs.ErrPermission) && name == b.named && !store.NamesFile(name):
+		} else if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return nil, fmt.Errorf("%s: %w", b.address(name), err)
+		}
+		return store.NodeOf(name, object), nil
+	case refused && (r.Code == "NoSuchKey" || r.Code == "AccessDenied"): // a policy for what is under a prefix denies the prefix itself
+		switch folder, listErr := b.isFolder(ctx, name); {
+		case folder, errors.Is(listErr, fs.ErrPermission) && name == b.named && !store.NamesFile(name):
 			return store.Folder(name), nil
 		case listErr != nil && !errors.Is(listErr, fs.ErrPermission):
 			err = listErr
 		}
 	}
 	return nil, fmt.Errorf("%s: %w", b.address(name), err)
+}
+
+// isFolder reports whether any key lies under name. A page may be empty and still have a next one.
+func (b *bucket) isFolder(ctx context.Context, name string) (bool, error) {
+	in := &sdk.ListObjectsV2Input{Prefix: new(name + "/"), Delimiter: new("/")}
+	for range maxPages {
+		page, err := b.listPage(ctx, in)
+		if err != nil {
+			return false, err
+		}
+		if found := len(page.Contents)+len(page.CommonPrefixes) > 0; found || !aws.ToBool(page.IsTruncated) {
+			return found, nil
+		}
+		in.ContinuationToken = page.NextContinuationToken
+	}
+	return false, fmt.Errorf("its listing is still empty after %d pages", maxPages)
 }
 
 func (b *bucket) listPage(ctx context.Context, in *sdk.ListObjectsV2Input) (page *sdk.ListObjectsV2Output, err error) {
@@ -94,7 +115,13 @@ func (b *bucket) listPage(ctx context.Context, in *sdk.ListObjectsV2Input) (page
 			return err
 		})
 	})
-	return page, err
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range page.Contents {
+		b.listed.LoadOrStore(aws.ToString(o.Key), bareETag(aws.ToString(o.ETag)))
+	}
+	return page, nil
 }
 
 // maxPages bounds a listing whose pages are empty.

@@ -77,7 +77,8 @@ func explain(err error, region string) error {
 	case "InvalidObjectState":
 		return r.Means(fs.ErrPermission, "the object is archived", "Restore it first")
 	case "AccessDenied":
-		return r.Means(fs.ErrPermission, "access is denied", "The credentials need s3:GetObject, and for a prefix s3:ListBucket, without which a missing object is denied too")
+		return r.Means(fs.ErrPermission, "access is denied", "The credentials need s3:GetObject, and for a prefix s3:ListBucket, without which a missing object is denied too. "+
+			"If the bucket charges the requester, agree with AWS_REQUEST_PAYER=requester")
 	}
 	if r.Header.Get("X-Amz-Request-Id") == "" && wrongServer[r.Status] {
 		return r.Means(nil, "the endpoint does not answer as S3 does", "Check AWS_ENDPOINT_URL: it must be the store's API, and not its web console")

@@ -20,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/base/redact"
@@ -33,13 +34,15 @@ type Options struct {
 	Config *aws.Config
 	// Endpoint is the URL of a compatible store, in place of AWS_ENDPOINT_URL or the profile's.
 	Endpoint string
-	// Region is in place of AWS_REGION or the profile's. If none is set, the bucket is asked.
+	// Region is in place of AWS_REGION or the profile's. A bucket that names another region is asked there.
 	Region string
 	// Anonymous signs nothing, for a public bucket. So does AWS_NO_SIGN_REQUEST=true.
 	Anonymous bool
 	// VirtualHosted puts the bucket before a compatible store's host name, and not into the path. So does
 	// AWS_S3_ADDRESSING_STYLE=virtual.
 	VirtualHosted bool
+	// RequesterPays agrees to pay for the requests to a bucket that demands it. So does AWS_REQUEST_PAYER=requester.
+	RequesterPays bool
 
 	// Timeout and Logger are those of [remote.Options].
 	Timeout time.Duration
@@ -49,7 +52,8 @@ type Options struct {
 // An FS is the objects of a bucket. They are [io.ReaderAt], and any goroutine may use it.
 type FS struct{ files store.FS }
 
-// Open returns the bucket of s3://bucket/key, and the name in it of that object or prefix. opts may be nil.
+// Open returns the bucket of s3://bucket/key, and the name in it of that object or prefix. The ARN of an access point
+// may stand for the bucket. opts may be nil.
 //
 // The methods of the FS and of its files end with ctx. A load has its own context.
 func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name string, err error) {
@@ -64,15 +68,23 @@ func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name st
 	return &FS{store.NewFS(ctx, b)}, name, nil
 }
 
-var bucketPattern = regexp.MustCompile(`^[\w][\w.-]*$`)
+var (
+	bucketPattern = regexp.MustCompile(`^[\w][\w.-]*$`)
+	// An access point's ARN has slashes of its own.
+	accessPointPattern = regexp.MustCompile(`^(arn:[\w-]+:s3[\w-]*:[\w-]*:\d+:(?:outpost[/:][\w-]+[/:])?accesspoint[/:][\w.-]+)(?:/(.*))?$`)
+)
 
 // parseAddress takes the key as it stands, as the AWS command does: a "%" or a "?" is part of it.
 func parseAddress(address string) (bucket, name string, err error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	bucket, key, _ := strings.Cut(rest, "/")
+	arn := accessPointPattern.FindStringSubmatch(rest)
+	if arn != nil {
+		bucket, key = arn[1], arn[2]
+	}
 	name = cmp.Or(strings.TrimSuffix(key, "/"), ".")
 	switch {
-	case !strings.EqualFold(scheme, "s3") || !bucketPattern.MatchString(bucket):
+	case !strings.EqualFold(scheme, "s3") || arn == nil && !bucketPattern.MatchString(bucket):
 		return "", "", fmt.Errorf("the form is s3://bucket/key, and a store's own host goes in AWS_ENDPOINT_URL: %w", fs.ErrInvalid)
 	case !fs.ValidPath(name):
 		return "", "", fmt.Errorf(`a key with an empty element, "." or ".." is no file name. Load it by a presigned URL: %w`, fs.ErrInvalid)
@@ -109,7 +121,12 @@ func (b *bucket) connect(ctx context.Context, opts *Options) error {
 			o.BaseEndpoint = &opts.Endpoint
 		}
 		virtual := opts.VirtualHosted || strings.EqualFold(os.Getenv("AWS_S3_ADDRESSING_STYLE"), "virtual")
-		o.UsePathStyle = o.BaseEndpoint != nil && !virtual
+		o.UseARNRegion = strings.HasPrefix(b.name, "arn:")
+		o.UsePathStyle = o.BaseEndpoint != nil && !virtual && !o.UseARNRegion
+		o.APIOptions = append(o.APIOptions, aroundSigning)
+		if opts.RequesterPays || strings.EqualFold(os.Getenv("AWS_REQUEST_PAYER"), "requester") {
+			o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
+		}
 		o.HTTPClient, o.Retryer, o.RetryMaxAttempts, o.Logger = b.client, aws.NopRetryer{}, 0, logging.Nop{}
 		// A range has no checksum, and asking for one fails on some stores.
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
@@ -119,7 +136,6 @@ func (b *bucket) connect(ctx context.Context, opts *Options) error {
 			return fmt.Errorf("the endpoint (AWS_ENDPOINT_URL) is not a URL of the form http[s]://host[:port]: %w", fs.ErrInvalid)
 		}
 	}
-	b.regionGiven = cfg.Region != ""
 	b.region.Store(new(cmp.Or(cfg.Region, "us-east-1")))
 	return checkCredentials(ctx, b.api.Options().Credentials)
 }

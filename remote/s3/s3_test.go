@@ -32,7 +32,8 @@ import (
 )
 
 const (
-	needsMinIO testkit.Facility = "minio"
+	needsMinIO  testkit.Facility = "minio"
+	needsStores testkit.Facility = "s3-stores"
 
 	root   = "s3://" + minio.Bucket + "/"
 	prefix = "team a/llama+1%/"
@@ -43,48 +44,70 @@ var (
 	model = servers.NewModel(1, 3, 12, 256, 1024)
 	first = servers.Shard(1, 3)
 
-	shared struct {
-		sync.Once
-		dir    string
-		server *minio.Server
-		err    error
-	}
+	started = map[string]*running{}
+	current *minio.Server // that of the running test
 )
+
+type running struct {
+	dir    string
+	server *minio.Server
+	err    error
+}
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if shared.server != nil {
-		shared.server.Stop()
+	for _, s := range started {
+		if s.server != nil {
+			s.server.Stop()
+		}
+		_ = os.RemoveAll(s.dir)
 	}
-	_ = os.RemoveAll(shared.dir)
 }
 
-// useMinIO points the variables at a server that has the model under prefix.
-func useMinIO(t *testing.T) *minio.Server {
-	program, err := minio.Find()
-	if err != nil {
+// use points the variables at a server that has the model under prefix. The tests share it.
+func use(t *testing.T, store minio.Store) *minio.Server {
+	program, err := store.Find()
+	switch {
+	case store.Name == minio.MinIO.Name && err != nil:
 		testkit.Lacks(t, needsMinIO, "%v", err)
+	case store.Name != minio.MinIO.Name && (err != nil || testing.Short() || testkit.Sanitized):
+		testkit.Lacks(t, needsStores, "it runs without -short and a sanitizer, on the stores that ci/install.sh installs (%v)", err)
 	}
 	servers.Isolate(t)
-	shared.Do(func() {
-		if shared.dir, shared.err = os.MkdirTemp("", "minio"); shared.err != nil { //nolint:usetesting // it outlasts the test
-			return
+	s := started[store.Name]
+	if s == nil {
+		s = &running{}
+		started[store.Name] = s
+		if s.dir, s.err = os.MkdirTemp("", store.Name); s.err == nil { //nolint:usetesting // it outlasts the test
+			s.server, s.err = store.Start(t.Context(), program, s.dir)
 		}
-		if shared.server, shared.err = minio.Start(t.Context(), program, shared.dir); shared.err == nil {
-			put(t, model.Under(prefix))
-		}
-	})
-	check(t, shared.err)
-	t.Setenv("AWS_ENDPOINT_URL", shared.server.URL)
+		check(t, s.err)
+		current = s.server
+		put(t, model.Under(prefix))
+	}
+	check(t, s.err)
+	current = s.server
+	t.Setenv("AWS_ENDPOINT_URL", s.server.URL)
 	t.Setenv("AWS_REGION", minio.Region)
 	t.Setenv("AWS_ACCESS_KEY_ID", minio.Key)
 	t.Setenv("AWS_SECRET_ACCESS_KEY", minio.Secret)
-	return shared.server
+	return s.server
 }
+
+func useMinIO(t *testing.T) *minio.Server { return use(t, minio.MinIO) }
+
+// onEveryStore runs a test against each of the real stores.
+func onEveryStore(t *testing.T, test func(*testing.T, *minio.Server)) {
+	for _, store := range []minio.Store{minio.MinIO, minio.SeaweedFS, minio.Garage, minio.Rclone} {
+		t.Run(store.Name, func(t *testing.T) { test(t, use(t, store)) })
+	}
+}
+
+func on(t *testing.T, store minio.Store) bool { return strings.HasSuffix(t.Name(), "/"+store.Name) }
 
 func put(t *testing.T, objects map[string][]byte) {
 	for key, content := range objects {
-		check(t, shared.server.Put(t.Context(), key, bytes.NewReader(content), int64(len(content))))
+		check(t, current.Put(t.Context(), key, bytes.NewReader(content), int64(len(content))))
 	}
 }
 
@@ -116,8 +139,9 @@ func fails(t *testing.T, address string, target error, words ...string) {
 	testkit.Fails(t, err, target, words...)
 }
 
-func TestAPrefixIsAFolder(t *testing.T) {
-	server := useMinIO(t)
+func TestAPrefixIsAFolder(t *testing.T) { onEveryStore(t, prefixIsAFolder) }
+
+func prefixIsAFolder(t *testing.T, server *minio.Server) {
 	for _, key := range []string{prefix, strings.TrimSuffix(prefix, "/"), prefix + servers.Index} {
 		loads(t, root+key, nil)
 	}
@@ -128,7 +152,9 @@ func TestAPrefixIsAFolder(t *testing.T) {
 	check(t, err)
 	sub, err := fs.Sub(fsys, "fs")
 	check(t, err)
-	check(t, fstest.TestFS(sub, "c", "a/b.txt"))
+	if !on(t, minio.SeaweedFS) { // which takes a backslash for a slash
+		check(t, fstest.TestFS(sub, "c", "a/b.txt"))
+	}
 	if content, err := fs.ReadFile(fsys, "empty"); len(content) > 0 || err != nil {
 		t.Errorf("an empty object gave %q, %v", content, err)
 	}
@@ -139,8 +165,10 @@ func TestAPrefixIsAFolder(t *testing.T) {
 	}
 }
 
-func TestBehindAFaultyProxy(t *testing.T) {
-	proxy := servers.Proxy(t, useMinIO(t).URL)
+func TestBehindAFaultyProxy(t *testing.T) { onEveryStore(t, behindAFaultyProxy) }
+
+func behindAFaultyProxy(t *testing.T, server *minio.Server) {
+	proxy := servers.Proxy(t, server.URL)
 	for seed := range uint64(2) {
 		faulty := servers.Start(t, servers.Faulty(proxy, seed, 5))
 		// Row slices take a request each.
@@ -175,15 +203,16 @@ func TestListingsHavePagesAndFaults(t *testing.T) {
 	}
 }
 
-func TestAnObjectThatIsReplacedMidLoad(t *testing.T) {
-	useMinIO(t)
+func TestAnObjectThatIsReplacedMidLoad(t *testing.T) { onEveryStore(t, replacedMidLoad) }
+
+func replacedMidLoad(t *testing.T, _ *minio.Server) {
 	put(t, map[string][]byte{"replaced.safetensors": model.Files[first]})
 	replace := sync.OnceFunc(func() { put(t, map[string][]byte{"replaced.safetensors": model.Files[servers.Shard(2, 3)]}) })
 	_, err := tryLoad(t, root+"replaced.safetensors", nil, &safetensors.LoadOptions{Filter: func(safetensors.Info) bool {
 		replace()
 		return true
 	}})
-	testkit.Fails(t, err, remote.ErrChanged, root+"replaced.safetensors", "412")
+	testkit.Fails(t, err, remote.ErrChanged, root+"replaced.safetensors", "ETag")
 }
 
 func TestEachMistakeHasItsMessage(t *testing.T) {
@@ -200,7 +229,6 @@ func TestEachMistakeHasItsMessage(t *testing.T) {
 		{"AWS_SESSION_TOKEN", "hush-token", fs.ErrPermission, "session token", "AWS_SESSION_TOKEN"},
 		{"AWS_ACCESS_KEY_ID", "", fs.ErrPermission, "no credentials", "AWS_NO_SIGN_REQUEST"},
 		{"AWS_NO_SIGN_REQUEST", "true", fs.ErrPermission, "access is denied", "s3:GetObject"},
-		{"AWS_REGION", "us-west-2", fs.ErrInvalid, "not in the region us-west-2", "AWS_REGION to " + minio.Region},
 		{"AWS_ENDPOINT_URL", "http://127.0.0.1:1", nil, "cannot connect", "AWS_ENDPOINT_URL"},
 		{"AWS_ENDPOINT_URL", "127.0.0.1:1", fs.ErrInvalid, "not a URL", "AWS_ENDPOINT_URL"},
 		{"AWS_ENDPOINT_URL", notS3.URL, nil, "does not answer as S3", "AWS_ENDPOINT_URL"},
@@ -269,24 +297,31 @@ func TestTheUsualSettings(t *testing.T) {
 	})
 }
 
+func loadURL(t *testing.T, address string) (map[string][]byte, error) {
+	fsys, name, err := remote.Open(t.Context(), address, nil)
+	check(t, err)
+	defer func() { check(t, fsys.Close()) }()
+	return servers.Load(t.Context(), fsys, name, nil)
+}
+
 // A URL that is signed for GET refuses HEAD.
-func TestAPresignedURL(t *testing.T) {
-	server := useMinIO(t)
-	load := func(address string) (map[string][]byte, error) {
-		fsys, name, err := remote.Open(t.Context(), address, nil)
-		check(t, err)
-		defer func() { check(t, fsys.Close()) }()
-		return servers.Load(t.Context(), fsys, name, nil)
-	}
+func TestAPresignedURL(t *testing.T) { onEveryStore(t, presignedURL) }
+
+func presignedURL(t *testing.T, server *minio.Server) {
 	signed, err := server.Presign(t.Context(), prefix+first, time.Hour)
 	check(t, err)
-	got, err := load(signed)
+	got, err := loadURL(t, signed)
 	check(t, err)
 	testkit.SameBytes(t, "a tensor", got["s1.t11"], model.Tensors["s1.t11"])
 
+}
+
+func TestAPresignedURLThatHasExpired(t *testing.T) {
+	signed, err := useMinIO(t).Presign(t.Context(), prefix+first, time.Hour)
+	check(t, err)
 	u, err := url.Parse(signed)
 	check(t, err)
-	_, err = load(strings.Replace(signed, u.Query().Get("X-Amz-Date"), "20200101T000000Z", 1))
+	_, err = loadURL(t, strings.Replace(signed, u.Query().Get("X-Amz-Date"), "20200101T000000Z", 1))
 	testkit.Fails(t, err, fs.ErrPermission, "expired", "Sign it again")
 	if strings.Contains(err.Error(), u.Query().Get("X-Amz-Signature")) {
 		t.Error(err)

@@ -1,6 +1,8 @@
 package servers
 
 import (
+	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httputil"
@@ -89,4 +91,23 @@ func Proxy(tb testing.TB, to string) http.Handler {
 		Transport: transport, ErrorLog: silent,
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = u.Scheme, u.Host },
 	}
+}
+
+// Flip changes the byte at off of a file, in every answer to a request for a range that has it.
+func Flip(next http.Handler, off int) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var at int
+		if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &at); err != nil {
+			next.ServeHTTP(w, r)
+			return
+		}
+		next.ServeHTTP(&hooked{w, func(p []byte) (int, error) {
+			if at <= off && off < at+len(p) && w.Header().Get("Content-Range") != "" {
+				p = bytes.Clone(p)
+				p[off-at] ^= 1
+			}
+			at += len(p)
+			return w.Write(p)
+		}}, r)
+	})
 }

@@ -1,4 +1,4 @@
-// Package minio runs the real MinIO on loopback, for the tests and the benchmark.
+// Package minio runs MinIO and other real S3 stores on loopback, for the tests and the benchmark.
 package minio
 
 import (
@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,13 +22,13 @@ import (
 
 // What every server has.
 const (
-	Key    = "penstock"
-	Secret = "penstock-secret"
+	Key    = "GK0123456789abcdef01234567" // Garage demands these forms
+	Secret = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 	Region = "eu-north-1"
 	Bucket = "models"
 )
 
-// A Server is a MinIO process.
+// A Server is a store's process.
 type Server struct {
 	URL    string
 	Config aws.Config
@@ -39,32 +38,33 @@ type Server struct {
 	ended   chan struct{}
 }
 
-// Find returns the program: the one that CI installs, or else the one on PATH.
-func Find() (string, error) {
-	if prefixes := os.Getenv("PENSTOCK_TEST_PREFIXES"); prefixes != "" {
-		if path, err := exec.LookPath(filepath.Join(prefixes, "minio/bin/minio")); err == nil {
-			return path, nil
-		}
-	}
-	return exec.LookPath("minio")
+// Find is [Store.Find] for MinIO.
+func Find() (string, error) { return MinIO.Find() }
+
+// Start is [Store.Start] for MinIO.
+func Start(ctx context.Context, program, dir string) (*Server, error) {
+	return MinIO.Start(ctx, program, dir)
 }
 
 // Start returns when the bucket is there. The server keeps everything in dir, and contacts nobody.
-func Start(ctx context.Context, program, dir string) (*Server, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func (store Store) Start(ctx context.Context, program, dir string) (*Server, error) {
+	ports, err := freePorts()
 	if err != nil {
 		return nil, err
 	}
-	address := listener.Addr().String()
-	if err := listener.Close(); err != nil {
-		return nil, err
+	address, r := loopback+":"+ports[0], store.recipe(dir, ports)
+	for name, content := range r.files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	command := func(args ...string) *exec.Cmd {
+		cmd := exec.Command(program, args...)
+		cmd.Dir, cmd.Env = dir, append([]string{"HOME=" + dir}, r.env...)
+		return cmd
 	}
 	var output bytes.Buffer
-	cmd := exec.Command(program, "server", "--quiet", "--certs-dir", filepath.Join(dir, "certs"), "--address", address, filepath.Join(dir, "data"))
-	cmd.Env = []string{
-		"HOME=" + dir, "MINIO_ROOT_USER=" + Key, "MINIO_ROOT_PASSWORD=" + Secret, "MINIO_SITE_REGION=" + Region,
-		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_CI_CD=on", "MINIO_API_REQUESTS_MAX=4096",
-	}
+	cmd := command(r.args...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -74,23 +74,45 @@ func Start(ctx context.Context, program, dir string) (*Server, error) {
 		_ = cmd.Wait() // it ends by a kill, or else its output says why
 		close(s.ended)
 	}()
-	s.Config = aws.Config{
-		BaseEndpoint: &s.URL, Region: Region, Credentials: credentials.NewStaticCredentialsProvider(Key, Secret, ""),
-		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
-	}
+	s.Config = ConfigFor(s.URL)
 	s.API = s3.NewFromConfig(s.Config, func(o *s3.Options) { o.UsePathStyle = true })
-	if err := s.makeBucket(ctx); err != nil {
+	if r.prepare != nil {
+		err = s.await(ctx, func(context.Context) error {
+			return r.prepare(func(args ...string) (string, error) {
+				said, err := command(args...).Output()
+				return string(said), err
+			})
+		})
+	}
+	if err == nil {
+		err = s.await(ctx, s.makeBucket)
+	}
+	if err != nil {
 		s.Stop()
-		return nil, fmt.Errorf("MinIO did not start: %w: %.1000s", err, &output)
+		return nil, fmt.Errorf("%s did not start: %w: %.1000s", store.Name, err, &output)
 	}
 	return s, nil
 }
 
+// ConfigFor returns the SDK's settings for a store at url.
+func ConfigFor(url string) aws.Config {
+	return aws.Config{
+		BaseEndpoint: &url, Region: Region, Credentials: credentials.NewStaticCredentialsProvider(Key, Secret, ""),
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
+	}
+}
+
 func (s *Server) makeBucket(ctx context.Context) error {
+	_, err := s.API.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(Bucket)}, func(o *s3.Options) { o.Retryer = aws.NopRetryer{} })
+	return err
+}
+
+// await repeats step until it succeeds.
+func (s *Server) await(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for {
-		_, err := s.API.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(Bucket)}, func(o *s3.Options) { o.Retryer = aws.NopRetryer{} })
+		err := step(ctx)
 		if err == nil {
 			return nil
 		}
@@ -113,6 +135,10 @@ func (s *Server) Stop() {
 // Put stores an object in parts, as any large one is.
 func (s *Server) Put(ctx context.Context, key string, content io.ReaderAt, size int64) error {
 	const partBytes, partsAtOnce = 64 << 20, 8
+	if size == 0 { // Garage refuses an empty part
+		_, err := s.API.PutObject(ctx, &s3.PutObjectInput{Bucket: new(Bucket), Key: &key})
+		return err
+	}
 	upload, err := s.API.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: new(Bucket), Key: &key})
 	if err != nil {
 		return err

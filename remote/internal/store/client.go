@@ -31,7 +31,7 @@ type Config struct {
 type Client struct {
 	cfg         Config
 	own         *http.Transport // nil if the caller gave one
-	waits       waits
+	pace        pace
 	answered    atomic.Bool               // a server has
 	pause       atomic.Pointer[time.Time] // no request goes out before this
 	warnedUntil atomic.Pointer[time.Time]
@@ -88,21 +88,11 @@ func (c *Client) Close() {
 // Do sends one request, and follows no redirect. It gives up on an answer or a body that stalls. Neither its errors
 // nor those of the body hold the URL.
 func (c *Client) Do(req *http.Request) (*http.Response, error) {
-	w := c.watch(req)
-	resp, err := c.cfg.Transport.RoundTrip(req.WithContext(w.ctx))
-	w.disarm(err != nil)
+	resp, err := c.hedge(req)
 	if err != nil {
-		err = c.explain(req, w.cause(err))
-		w.cancel(nil)
-		return nil, err
+		return nil, c.explain(req, err)
 	}
 	c.answered.Store(true)
-	resp.Request = req
-	if resp.StatusCode != http.StatusPartialContent {
-		resp.Body = &limitedBody{resp.Body, MaxBodyBytes}
-	}
-	w.body = resp.Body
-	resp.Body = w
 	return resp, nil
 }
 
@@ -113,7 +103,7 @@ func (c *Client) explain(req *http.Request, err error) error {
 	var lookup *net.DNSError
 	var op *net.OpError
 	host := req.URL.Host
-	err = scrubbed{err, Scrub(err.Error(), req)}
+	err = reworded{err, Scrub(err.Error(), req)}
 	switch {
 	case errors.As(err, &untrusted):
 		return fmt.Errorf("the certificate of %s is not trusted (%w). %s", host, err, c.cfg.Untrusted)
@@ -124,5 +114,5 @@ func (c *Client) explain(req *http.Request, err error) error {
 	case errors.As(err, &op) && (op.Op == "dial" || op.Op == "proxyconnect"):
 		return transient{error: Unreachable{fmt.Errorf("cannot connect to %s (%w). %s", host, err, c.cfg.Unreachable)}}
 	}
-	return transient{error: err, stalled: errors.As(err, new(stall))}
+	return transient{error: err}
 }

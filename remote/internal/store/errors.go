@@ -15,7 +15,8 @@ import (
 // ErrChanged is remote.ErrChanged.
 var ErrChanged = errors.New("the object was replaced while it was being read")
 
-func changed(format string, args ...any) error {
+// Changed returns an error that matches [ErrChanged], with the evidence.
+func Changed(format string, args ...any) error {
 	return fmt.Errorf("%w (%s). Open the address again", ErrChanged, fmt.Sprintf(format, args...))
 }
 
@@ -69,7 +70,7 @@ func (m meaning) Is(target error) bool { return target == m.kind }
 func (m meaning) Unwrap() error        { return m.refusal }
 
 // Explained returns an error that has these words alone, and matches kinds.
-func Explained(text string, kinds ...error) error { return scrubbed{errors.Join(kinds...), text} }
+func Explained(text string, kinds ...error) error { return reworded{errors.Join(kinds...), text} }
 
 var (
 	xmlCode    = regexp.MustCompile(`<Code>([^<]*)</Code>`)
@@ -95,14 +96,14 @@ func Refused(resp *http.Response) *Refusal {
 	return &Refusal{resp.StatusCode, resp.Header, Scrub(code, resp.Request), Scrub(text, resp.Request)}
 }
 
-// A scrubbed is an error with other words.
-type scrubbed struct {
+// A reworded error has a message of its own, such as one without secrets, and still matches its cause.
+type reworded struct {
 	error
 	text string
 }
 
-func (s scrubbed) Error() string { return s.text }
-func (s scrubbed) Unwrap() error { return s.error }
+func (s reworded) Error() string { return s.text }
+func (s reworded) Unwrap() error { return s.error }
 
 var anyQuery = regexp.MustCompile(`\?[^\s"']*=[^\s"']*`)
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/core/digest"
 )
 
 func openLocal(name string) (fs.File, error) {
@@ -24,12 +26,14 @@ func openLocal(name string) (fs.File, error) {
 type file struct {
 	ctx    context.Context
 	info   Info
+	digest digest.Digest
 	source aio.StreamingSource
 	closed atomic.Bool
 
 	// Read streams, as a request for each of its calls would be slow.
 	body io.ReadCloser
 	off  int64
+	sum  hash.Hash // of what Read has returned, if there is a digest
 }
 
 const readStepBytes = 32 << 20
@@ -75,12 +79,29 @@ func (f *file) Read(p []byte) (n int, err error) {
 		}
 	}
 	n, err = f.body.Read(p)
-	f.off += int64(n)
 	if errors.Is(err, io.EOF) {
 		err = f.body.Close()
 		f.body = nil
 	}
+	if mismatch := f.verify(p[:n]); mismatch != nil {
+		return 0, &fs.PathError{Op: "read", Path: f.info.Path, Err: mismatch}
+	}
+	f.off += int64(n)
 	return n, err
+}
+
+// verify hashes the bytes that Read is about to return, and compares the hash if they are the last.
+func (f *file) verify(p []byte) error {
+	if !f.digest.Stated() {
+		return nil
+	}
+	if f.sum == nil {
+		f.sum = f.digest.New(f.info.Bytes)
+	}
+	if f.sum.Write(p); f.off+int64(len(p)) < f.info.Bytes {
+		return nil
+	}
+	return f.digest.Compare(f.sum.Sum(nil))
 }
 
 func (f *file) Close() error {

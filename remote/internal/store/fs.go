@@ -10,8 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/core/digest"
 )
 
 // MaxEntries bounds a listing.
@@ -27,14 +30,19 @@ type Store interface {
 // A Node is a folder, or one version of a file.
 type Node struct {
 	Info
-	// A file has one of these.
-	Local string // a copy on this machine
-	Open  func() aio.StreamingSource
+	Digest digest.Digest
+	// A file has a Local copy on this machine, or else an Object.
+	Local  string
+	Object *Object
+	// Checked says that the local copy had the Digest when it was last written.
+	Checked bool
+	// OnOpen, if set, is called each time that the file is opened. It may return a source to read in place of the Object.
+	OnOpen func() aio.StreamingSource
 }
 
 // NodeOf returns the node of an object.
 func NodeOf(name string, o *Object) *Node {
-	return &Node{Info: Info{Path: name, Bytes: o.Size(), Modified: o.ModTime()}, Open: func() aio.StreamingSource { return o }}
+	return &Node{Info: Info{Path: name, Bytes: o.Size(), Modified: o.ModTime()}, Digest: o.Digest(), Object: o}
 }
 
 // Folder returns the node of a folder.
@@ -132,10 +140,34 @@ func (f FS) Open(name string) (fs.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	case node.Folder:
 		return &folder{fs: f, info: node.Info}, nil
-	case node.Local != "":
+	}
+	var source aio.StreamingSource
+	if node.OnOpen != nil {
+		source = node.OnOpen()
+	}
+	if node.Local != "" {
 		return openLocal(node.Local)
 	}
-	return &file{ctx: f.ctx, info: node.Info, source: node.Open()}, nil
+	if source == nil {
+		source = node.Object
+	}
+	return &file{ctx: f.ctx, info: node.Info, digest: node.Digest, source: source}, nil
+}
+
+// Node returns the version of a file that the FS keeps to.
+func (f FS) Node(name string) (*Node, error) { return f.find(name) }
+
+// Confirm returns an error that matches [ErrChanged] unless all the named files are still the versions that were found.
+// Then they were on the server together, so that none is from before an update and another from after it.
+func (f FS) Confirm(names []string) error {
+	group, ctx := errgroup.WithContext(f.ctx)
+	group.SetLimit(32)
+	for _, name := range names {
+		if node, _ := f.keep(name, nil); node != nil && node.Object != nil {
+			group.Go(func() error { return node.Object.Confirm(ctx, len(names) == 1) })
+		}
+	}
+	return group.Wait()
 }
 
 // Stat implements [fs.StatFS].

@@ -8,10 +8,14 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/core/digest"
 )
 
 const (
@@ -19,6 +23,8 @@ const (
 	headBytes = 4 << 10
 	// An object up to this size, such as an index, is kept in memory if its server has no ranges.
 	maxWholeBytes = 16 << 20
+	// ReadAt keeps at most this much, which is more than any header that a format accepts.
+	maxHeadBytes = 128 << 20
 )
 
 // A Getter sends one GET for an object, with these headers added. An answer that is no success is a [Refusal]'s error.
@@ -30,20 +36,63 @@ type Object struct {
 	where  string // for messages
 	get    Getter
 
-	size           int64
-	etag, modified string // either may be empty
-	head           []byte
-	lastFailure    lastFailure
+	size      int64
+	modified  time.Time
+	validator validator
+	fresh     bool // see tooFresh
+	digest    digest.Digest
+	immutable bool
+	sent      *sentRanges // nil if versions can be told apart without it
+
+	first         []byte      // from the request that pinned it
+	unconditional atomic.Bool // the server refuses conditions that hold
+	lastFailure   lastFailure
+
+	mu   sync.Mutex
+	head []byte // first, and what ReadAt has added
 }
 
 // Pin asks for an object's first bytes, and so learns its size and version. A HEAD would not do: a URL is signed for
 // one method, and proxies strip the length.
 func (c *Client) Pin(ctx context.Context, where string, get Getter) (*Object, error) {
 	o := &Object{client: c, where: where, get: get}
-	if err := c.Retry(ctx, where, 0, o.pin); err != nil {
+	err := c.Retry(ctx, where, 0, o.pin)
+	if err == nil && o.fresh {
+		if err = sleep(ctx, time.Second); err == nil {
+			err = c.Retry(ctx, where, 0, o.pin)
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
+	if o.head = slices.Clip(o.first); o.validator == (validator{}) {
+		o.sent = &sentRanges{}
+	}
 	return o, nil
+}
+
+// SetDigest records the hash that the server states, before the object is read. It fails if Pin has fetched all of the
+// object, with another hash.
+func (o *Object) SetDigest(d digest.Digest) error {
+	if o.digest = d; int64(len(o.first)) == o.size {
+		return d.Check(o.first)
+	}
+	return nil
+}
+
+// SetImmutable is for an object that is addressed by its content or its commit. Its validator is then ignored, since each
+// server of a CDN may have its own.
+func (o *Object) SetImmutable() { o.immutable, o.validator, o.sent = true, validator{}, nil }
+
+// Digest returns the hash that the server states, if any.
+func (o *Object) Digest() digest.Digest { return o.digest }
+
+// ETag is empty if the server gives none.
+func (o *Object) ETag() string {
+	if o.validator.name != "ETag" {
+		return ""
+	}
+	return o.validator.value
 }
 
 func rangeHeader(off, n int64) http.Header {
@@ -54,7 +103,7 @@ func (o *Object) pin(ctx context.Context) error {
 	resp, err := o.get(ctx, rangeHeader(0, headBytes))
 	if beyondEnd(err) { // some servers do not clip a range
 		if resp, err = o.get(ctx, rangeHeader(0, 1)); beyondEnd(err) {
-			o.size, o.head = 0, nil
+			o.size, o.first, o.validator = 0, nil, validator{}
 			return nil
 		}
 	}
@@ -65,7 +114,8 @@ func (o *Object) pin(ctx context.Context) error {
 	if err := checkEncoding(resp); err != nil {
 		return err
 	}
-	o.etag, o.modified = resp.Header.Get("ETag"), resp.Header.Get("Last-Modified")
+	o.validator, o.fresh = validatorOf(resp.Header), tooFresh(resp.Header)
+	o.modified, _ = http.ParseTime(resp.Header.Get("Last-Modified"))
 	if isWhole(resp) {
 		return o.keepWhole(resp)
 	}
@@ -73,8 +123,8 @@ func (o *Object) pin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.size, o.head = size, make([]byte, n)
-	_, err = io.ReadFull(&rangeBody{resp.Body, n}, o.head)
+	o.size, o.first = size, make([]byte, n)
+	_, err = io.ReadFull(&rangeBody{resp.Body, n}, o.first)
 	return err
 }
 
@@ -83,7 +133,7 @@ func beyondEnd(err error) bool {
 	return ok && r.Status == http.StatusRequestedRangeNotSatisfiable
 }
 
-// isWhole does not believe a server that sends a part with the status of the whole.
+// isWhole goes by Content-Range too, since some stores send a part with the status 200.
 func isWhole(resp *http.Response) bool {
 	part := resp.Header.Get("Content-Range")
 	return resp.StatusCode == http.StatusOK && (part == "" || part == fmt.Sprintf("bytes 0-%d/%d", resp.ContentLength-1, resp.ContentLength))
@@ -93,10 +143,10 @@ func (o *Object) keepWhole(resp *http.Response) (err error) {
 	if resp.ContentLength > maxWholeBytes {
 		return errNoRanges
 	}
-	if o.head, err = io.ReadAll(io.LimitReader(resp.Body, maxWholeBytes+1)); err != nil {
+	if o.first, err = io.ReadAll(io.LimitReader(resp.Body, maxWholeBytes+1)); err != nil {
 		return err
 	}
-	if o.size = int64(len(o.head)); o.size > maxWholeBytes {
+	if o.size = int64(len(o.first)); o.size > maxWholeBytes {
 		return errNoRanges
 	}
 	return nil
@@ -119,7 +169,7 @@ func checkRange(resp *http.Response, off, n int64) (got, size int64, err error) 
 	_, err = fmt.Sscanf(text+"\n", "bytes %d-%d/%d\n", &first, &last, &size)
 	got = last - first + 1
 	switch {
-	case resp.StatusCode != http.StatusPartialContent:
+	case resp.StatusCode != http.StatusPartialContent && resp.StatusCode != http.StatusOK:
 		return 0, 0, fmt.Errorf("the server answered a request for a range with the status %d", resp.StatusCode)
 	case err != nil || first != off || got <= 0 || got > n || last >= size:
 		return 0, 0, fmt.Errorf("the server was asked for bytes %d-%d, and answered with the range %q. It, or a proxy before it, is faulty", off, off+n-1, Scrub(text, nil))
@@ -132,19 +182,20 @@ func checkRange(resp *http.Response, off, n int64) (got, size int64, err error) 
 // request returns a checked answer with some of the n bytes at off, from the first on.
 func (o *Object) request(ctx context.Context, off, n int64) (*rangeBody, error) {
 	header := rangeHeader(off, n)
-	switch {
-	case strings.HasPrefix(o.etag, `"`): // a weak one never matches
-		header.Set("If-Match", o.etag)
-	case o.modified != "":
-		header.Set("If-Unmodified-Since", o.modified)
-	}
+	conditional := !o.unconditional.Load() && o.validator.require(header)
 	resp, err := o.get(ctx, header)
+	if r, ok := errors.AsType[*Refusal](err); ok && conditional && r.Status == http.StatusPreconditionFailed {
+		// Some stores refuse their own ETag. The validator of a plain answer tells whether the object has changed.
+		if resp, err = o.get(ctx, rangeHeader(off, n)); err == nil && o.validator.compare(resp.Header) == nil {
+			o.unconditional.Store(true)
+		}
+	}
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		switch r.Status {
 		case http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable:
-			return nil, changed("%v", r)
+			return nil, Changed("%v", r)
 		case http.StatusNotFound:
-			return nil, changed("it is gone: %v", r)
+			return nil, Changed("it is gone: %v", r)
 		}
 	}
 	if err != nil {
@@ -163,12 +214,8 @@ func (o *Object) check(resp *http.Response, off, n int64) (got int64, err error)
 	if err := checkEncoding(resp); err != nil {
 		return 0, err
 	}
-	name, pinned := "ETag", o.etag
-	if pinned == "" {
-		name, pinned = "Last-Modified", o.modified
-	}
-	if now := resp.Header.Get(name); now != pinned {
-		return 0, changed("its %s was '%s', and is now '%s'", name, Scrub(pinned, nil), Scrub(now, nil))
+	if err := o.validator.compare(resp.Header); err != nil {
+		return 0, err
 	}
 	if isWhole(resp) {
 		if n != o.size || resp.ContentLength != n {
@@ -178,7 +225,7 @@ func (o *Object) check(resp *http.Response, off, n int64) (got int64, err error)
 	}
 	got, size, err := checkRange(resp, off, n)
 	if err == nil && size != o.size {
-		return 0, changed("it had %d bytes, and now has %d", o.size, size)
+		return 0, Changed("it had %d bytes, and now has %d", o.size, size)
 	}
 	return got, err
 }
@@ -187,16 +234,50 @@ func (o *Object) check(resp *http.Response, off, n int64) (got int64, err error)
 func (o *Object) Size() int64 { return o.size }
 
 // ModTime is zero if the server gives none.
-func (o *Object) ModTime() time.Time {
-	t, _ := http.ParseTime(o.modified)
-	return t
-}
+func (o *Object) ModTime() time.Time { return o.modified }
 
 // Close does nothing, as the connections are the client's.
 func (*Object) Close() error { return nil }
 
-// ReadAt fills p.
+// ReadAt fills p. Of an object with a digest, it keeps what it reads from the start without a gap, which is a header or a
+// small file. So a header that is read again to be hashed is the one that was parsed, and a small file is verified here.
 func (o *Object) ReadAt(ctx context.Context, p []byte, off int64) error {
+	if !o.digest.Stated() || off < 0 {
+		return o.fetch(ctx, p, off)
+	}
+	n := 0
+	if head := o.kept(); off < int64(len(head)) {
+		n = copy(p, head[off:])
+	}
+	if err := o.fetch(ctx, p[n:], off+int64(n)); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if off > int64(len(o.head)) {
+		return nil
+	}
+	// What another goroutine has kept meanwhile comes first.
+	if n = copy(p, o.head[off:]); n == len(p) || off+int64(len(p)) > maxHeadBytes {
+		return nil
+	}
+	head := append(o.head, p[n:]...)
+	if int64(len(head)) == o.size {
+		if err := o.digest.Check(head); err != nil {
+			return fmt.Errorf("%s: %w", o.where, err)
+		}
+	}
+	o.head = head
+	return nil
+}
+
+func (o *Object) kept() []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.head
+}
+
+func (o *Object) fetch(ctx context.Context, p []byte, off int64) error {
 	body, err := o.ReadRange(ctx, off, int64(len(p)))
 	if err != nil {
 		return err
@@ -207,17 +288,17 @@ func (o *Object) ReadAt(ctx context.Context, p []byte, off int64) error {
 
 // ReadRange returns when the server has answered. The reader resumes an answer that breaks off or stalls.
 func (o *Object) ReadRange(ctx context.Context, off, n int64) (io.ReadCloser, error) {
-	switch {
+	switch head := o.kept(); {
 	case ctx == nil:
 		return nil, nilctx.Err
 	case off < 0 || n < 0 || n > o.size-off:
 		return nil, fmt.Errorf("%s: %d bytes at offset %d are not within its %d: %w", o.where, n, off, o.size, fs.ErrInvalid)
 	case n == 0:
 		return http.NoBody, nil
-	case off+n <= int64(len(o.head)):
-		return io.NopCloser(bytes.NewReader(o.head[off : off+n])), nil
+	case off+n <= int64(len(head)):
+		return io.NopCloser(bytes.NewReader(head[off : off+n])), nil
 	}
-	r := &rangeReader{ctx: ctx, object: o, off: off, end: off + n}
+	r := &rangeReader{ctx: ctx, object: o, off: off, end: off + n, sent: sentRange{off: off}}
 	r.tries = tries{client: o.client, where: o.where, timeout: o.client.cfg.Timeout}
 	if err := r.connect(nil); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 )
 
@@ -42,6 +43,7 @@ type rangeReader struct {
 	off, end int64
 	body     *rangeBody // nil between two requests
 	tries    tries
+	sent     sentRange // what has been returned, if the object keeps track of that
 }
 
 // connect gets an answer for the rest of the range, after the failure of the last one, if it failed.
@@ -56,11 +58,10 @@ func (r *rangeReader) connect(err error) error {
 				return r.giveUp(err)
 			}
 		}
-		var try context.Context
-		if try, err = r.tries.begin(r.ctx); err != nil {
+		if err = r.tries.begin(r.ctx); err != nil {
 			return err
 		}
-		if r.body, err = o.request(try, r.off, r.end-r.off); err == nil {
+		if r.body, err = o.request(r.ctx, r.off, r.end-r.off); err == nil {
 			return nil
 		}
 	}
@@ -82,11 +83,14 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 		}
 		n, err := r.body.Read(p)
 		if err != nil {
-			_ = r.Close()
+			r.disconnect()
 		}
 		if n > 0 { // a failure that came with it costs no try
 			r.off += int64(n)
-			r.tries.progress()
+			r.tries.progress(n)
+			if r.object.sent != nil {
+				r.sent.n, r.sent.sum = r.sent.n+int64(n), crc32.Update(r.sent.sum, crc32.IEEETable, p[:n])
+			}
 			return n, nil
 		}
 		failed = err
@@ -97,10 +101,18 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 	return 0, nil
 }
 
-func (r *rangeReader) Close() error {
+func (r *rangeReader) disconnect() {
 	if r.body != nil {
 		_ = r.body.Close() // the reads have reported all that matters
 		r.body = nil
+	}
+}
+
+func (r *rangeReader) Close() error {
+	r.disconnect()
+	if r.sent.n > 0 {
+		r.object.sent.add(r.sent)
+		r.sent.n = 0
 	}
 	return nil
 }

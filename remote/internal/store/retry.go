@@ -28,56 +28,47 @@ const (
 // A transient is a failure after which another try may succeed.
 type transient struct {
 	error
-	stalled bool
-	wait    time.Duration // what the server has asked for
-	forAll  bool          // it asks that of every request
+	wait   time.Duration // what the server has asked for
+	forAll bool          // it asks that of every request
 }
 
 func (t transient) Unwrap() error { return t.error }
-
-// A try tells a watch how the tries before it went.
-type try struct {
-	stalls int
-	left   time.Duration
-}
-
-type tryKey struct{}
-
-func tryOf(ctx context.Context) try {
-	if t, ok := ctx.Value(tryKey{}).(try); ok {
-		return t
-	}
-	return try{left: defaultTimeout}
-}
 
 // tries counts the failures since the last progress.
 type tries struct {
 	client   *Client
 	where    string
 	timeout  time.Duration
+	brief    bool // the caller has another way, so that waiting is not worth it
 	failures int
 	stalls   int
 	deadline time.Time // zero until the first try
 	asked    time.Duration
+	// A few bytes are no progress, or a server that trickles would never be given up.
+	stalledFor time.Duration
+	bytes      int64 // since stalledFor was zero
 }
 
-// begin waits out a rate limit, and returns the context of the next try.
-func (t *tries) begin(ctx context.Context) (context.Context, error) {
+// begin waits out a rate limit.
+func (t *tries) begin(ctx context.Context) error {
 	if t.deadline.IsZero() {
 		t.deadline = time.Now().Add(t.timeout)
 	}
-	if until := t.client.pause.Load(); until != nil && time.Until(*until) > 0 {
+	if until := t.client.pause.Load(); until != nil && time.Until(*until) > 0 && !t.brief {
 		wait := time.Until(*until) + rand.N(firstBackOff)
 		t.deadline = t.deadline.Add(wait)
-		if err := sleep(ctx, wait); err != nil {
-			return nil, err
-		}
+		return sleep(ctx, wait)
 	}
-	return context.WithValue(ctx, tryKey{}, try{t.stalls, time.Until(t.deadline)}), nil
+	return nil
 }
 
-// progress keeps the stalls, so that a server which pauses by habit is given more and more time.
-func (t *tries) progress() { t.failures, t.asked, t.deadline = 0, 0, time.Time{} }
+// progress counts n bytes that have arrived.
+func (t *tries) progress(n int) {
+	t.failures, t.asked, t.deadline = 0, 0, time.Time{}
+	if t.bytes += int64(n); float64(t.bytes) >= leastBytesPerSecond*t.timeout.Seconds() {
+		t.stalledFor, t.bytes = 0, 0
+	}
+}
 
 // failed returns nil, after a pause, if there is to be another try.
 func (t *tries) failed(ctx context.Context, err error) error {
@@ -94,8 +85,11 @@ func (t *tries) failed(ctx context.Context, err error) error {
 	backOff := min(firstBackOff<<t.failures, maxBackOff)
 	wait := backOff/2 + rand.N(backOff/2)
 	t.failures++
-	if cause.stalled {
-		t.stalls = min(t.stalls+1, maxTries)
+	if s, ok := errors.AsType[stall](err); ok {
+		if t.stalls++; t.stalls > 1 { // one stall is more likely chance than a slow server
+			t.client.pace.relax(s)
+		}
+		t.stalledFor += s.waited
 		wait = 0
 	}
 	t.asked += cause.wait
@@ -103,12 +97,14 @@ func (t *tries) failed(ctx context.Context, err error) error {
 	wait += cause.wait
 	neverReached := errors.As(err, new(Unreachable)) && !t.client.answered.Load()
 	switch {
+	case t.brief && (t.failures == maxFirstTries || cause.wait > 0):
+		return gaveUp{cause.error}
 	case t.asked > maxAskedWait:
 		return gaveUp{fmt.Errorf("asked to wait %v, which is more than %v: %w", t.asked, maxAskedWait, cause.error)}
 	case neverReached && t.failures == maxFirstTries:
 		return gaveUp{cause.error}
-	case t.failures == maxTries || time.Until(t.deadline) <= wait:
-		return gaveUp{fmt.Errorf("gave up after %d tries: %w", t.failures, cause.error)}
+	case t.failures == maxTries || time.Until(t.deadline) <= wait || t.stalledFor >= t.timeout:
+		return gaveUp{fmt.Errorf("gave up at try %d: %w", max(t.failures, t.stalls), cause.error)}
 	}
 	if until, pause := time.Now().Add(cause.wait), t.client.pause.Load(); cause.forAll && (pause == nil || until.After(*pause)) {
 		t.client.pause.Store(&until)
@@ -168,15 +164,35 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Retry calls once until it succeeds or fails for good. It has the client's timeout if timeout is zero.
+// Retry calls once until it succeeds or fails for good. A timeout other than zero replaces the client's, and bounds the
+// whole of each try.
 func (c *Client) Retry(ctx context.Context, where string, timeout time.Duration, once func(context.Context) error) error {
 	t := tries{client: c, where: where, timeout: cmp.Or(timeout, c.cfg.Timeout)}
+	return t.run(ctx, timeout > 0, once)
+}
+
+// RetryBriefly is Retry for a caller that can do without the answer. It makes a few tries within ten seconds, and does
+// not wait out a rate limit.
+func (c *Client) RetryBriefly(ctx context.Context, where string, timeout time.Duration, once func(context.Context) error) error {
+	t := tries{client: c, where: where, timeout: min(cmp.Or(timeout, c.cfg.Timeout), 10*time.Second), brief: true}
+	return t.run(ctx, true, once)
+}
+
+func (t *tries) run(ctx context.Context, bounded bool, once func(context.Context) error) error {
 	for {
-		try, err := t.begin(ctx)
-		if err != nil {
+		if err := t.begin(ctx); err != nil {
 			return err
 		}
-		if err = once(try); err == nil {
+		try, cancel := ctx, context.CancelFunc(func() {})
+		if bounded {
+			try, cancel = context.WithDeadline(ctx, t.deadline)
+		}
+		err := once(try)
+		if err != nil && try.Err() != nil {
+			err = transient{error: stall{waited: t.timeout}}
+		}
+		cancel()
+		if err == nil {
 			return nil
 		}
 		if err = t.failed(ctx, err); err != nil {

@@ -6,155 +6,144 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 const (
-	// A request that waits far longer than the others is dropped and made again.
-	leastPatience = 100 * time.Millisecond
-	// This is for a server that has not been timed yet.
-	firstPatience = time.Second
+	// An answer's rate is judged each time that its reader has waited this long in all.
+	rateWindow = time.Second
+	// An answer below this rate trickles, whatever the others do.
+	leastBytesPerSecond = 2 << 10
 )
 
-// waits keeps the longest that a server has lately left a request waiting, and then answered. A mean would not do: a busy
-// server has a few waits far above it, and to drop those requests only makes it busier.
-type waits struct{ longest atomic.Pointer[wait] }
-
-type wait struct {
-	took  time.Duration
-	ended time.Time
+// A stall is the error of a request that was ended because its server was silent, or nearly so.
+type stall struct {
+	waited time.Duration
+	bytes  int64 // that came in that time
 }
-
-// faded returns how much the wait still counts for.
-func (w *wait) faded(now time.Time) time.Duration {
-	const fading = 10 * time.Second // after which it counts half
-	return time.Duration(float64(w.took) * float64(fading) / float64(fading+max(now.Sub(w.ended), 0)))
-}
-
-func (w *waits) add(took time.Duration, now time.Time) {
-	if old := w.longest.Load(); old == nil || took > old.faded(now) {
-		w.longest.CompareAndSwap(old, &wait{took, now})
-	}
-}
-
-func (w *waits) patience() time.Duration {
-	longest := w.longest.Load()
-	if longest == nil {
-		return firstPatience
-	}
-	return max(2*longest.faded(time.Now()), leastPatience)
-}
-
-// A stall is the error of a request that a watch has ended.
-type stall struct{ after time.Duration }
 
 func (s stall) Error() string {
-	return fmt.Sprintf("the server sent nothing for %v", s.after.Round(time.Millisecond))
-}
-
-// A watch ends a request whose server falls silent. It is the answer's body too. Only the time in which we wait for the
-// server counts: neither connecting, which has its own limit, nor the caller's time between two reads.
-type watch struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	client *Client
-	try    try
-	least  time.Duration // of patience
-	body   io.ReadCloser
-
-	mu       sync.Mutex // the transport arms it from a goroutine of its own
-	timer    *time.Timer
-	armed    time.Time // zero while it is not waiting for the server
-	sent     bool      // the request needs no more arming
-	excused  bool      // this wait has had more time
-	patience time.Duration
-}
-
-func (c *Client) watch(req *http.Request) *watch {
-	w := &watch{client: c, try: tryOf(req.Context())}
-	if req.Header.Get("Range") == "" { // a listing takes longer than a range, and counts against a quota
-		w.least = firstPatience
+	if s.bytes > 0 {
+		return fmt.Sprintf("the server trickles: it sent %d bytes in %v", s.bytes, s.waited.Round(time.Millisecond))
 	}
-	w.reconsider()
-	ctx, cancel := context.WithCancelCause(req.Context())
-	w.cancel = cancel
-	w.ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { w.arm(false) }})
-	// A Transport of the caller's may never report that.
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(c.cfg.Timeout, w.expire)
-	return w
+	return fmt.Sprintf("the server sent nothing for %v", s.waited.Round(time.Millisecond))
 }
 
-// reconsider follows what the other requests have shown of the server since this one began.
-func (w *watch) reconsider() {
-	doublings := max(w.try.stalls-1, 0) // one stall is more likely chance than a slow server
-	w.patience = min(max(w.client.waits.patience(), w.least)<<doublings, max(w.try.left, time.Millisecond))
+// A watchedBody ends an answer that falls silent or trickles. Only the time spent in Read counts, so that a slow caller
+// is not taken for a slow server.
+type watchedBody struct {
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	client    *Client
+	req       *http.Request
+	body      io.ReadCloser
+	resumable bool   // it is a range, so ending it loses nothing
+	first     []byte // read ahead, and not yet returned
+	failure   error  // for the next Read
+
+	began  time.Time
+	total  int64
+	window stall // since the rate was last judged
+
+	mu      sync.Mutex // shared with the timer
+	timer   *time.Timer
+	armed   time.Time // zero outside Read
+	excused bool      // this wait has been given more time
 }
 
-func (w *watch) expire() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	waited := time.Since(w.armed)
-	w.reconsider()
+func (b *watchedBody) Read(p []byte) (n int, err error) {
 	switch {
-	case w.armed.IsZero() && !w.sent:
-		w.cancel(stall{w.client.cfg.Timeout})
-	case w.armed.IsZero(): // the wait has just ended
-	case waited < w.patience:
-		w.timer.Reset(w.patience - waited)
-	case waited > w.patience+leastPatience/4 && !w.excused:
-		// This process has been held up, by a CPU quota perhaps, and may not have looked at its sockets.
-		w.excused = true
-		w.timer.Reset(leastPatience)
+	case len(b.first) > 0:
+		n = copy(p, b.first)
+		b.first = b.first[n:]
+		return n, nil
+	case b.failure != nil:
+		err = b.failure
 	default:
-		w.cancel(stall{waited})
+		b.arm()
+		n, err = b.body.Read(p)
+		b.count(n, b.disarm())
 	}
-}
-
-func (w *watch) arm(forBody bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if forBody || !w.sent {
-		w.armed, w.excused = time.Now(), false
-		w.timer.Reset(w.patience)
-	}
-}
-
-func (w *watch) disarm(failed bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer.Stop()
-	if now := time.Now(); !w.armed.IsZero() && !failed {
-		w.client.waits.add(now.Sub(w.armed), now)
-	}
-	w.armed, w.sent = time.Time{}, true
-}
-
-// cause returns the stall, if that is why err came.
-func (w *watch) cause(err error) error {
-	if s, ok := errors.AsType[stall](context.Cause(w.ctx)); ok {
-		return s
-	}
-	return err
-}
-
-func (w *watch) Read(p []byte) (int, error) {
-	w.arm(true)
-	n, err := w.body.Read(p)
-	w.disarm(n == 0)
 	if err == nil || err == io.EOF || errors.Is(err, errTooLong) {
 		return n, err
 	}
-	return n, transient{error: fmt.Errorf("the answer broke off: %s", w.cause(err).Error()), stalled: w.cause(nil) != nil}
+	if s, ok := errors.AsType[stall](context.Cause(b.ctx)); ok {
+		return n, transient{error: s}
+	}
+	return n, transient{error: fmt.Errorf("the answer broke off: %s", err.Error())}
 }
 
-func (w *watch) Close() error {
-	defer w.cancel(nil)
-	return w.body.Close()
+// count takes the outcome of one read, and ends the answer if it has been too slow.
+func (b *watchedBody) count(n int, waited time.Duration) {
+	if n == 0 || b.req.Method != http.MethodGet {
+		return
+	}
+	pace := &b.client.pace
+	pace.wait.add(float64(waited), time.Now())
+	b.total += int64(n)
+	b.window = stall{b.window.waited + waited, b.window.bytes + int64(n)}
+	if b.window.waited < rateWindow {
+		return
+	}
+	lowest := float64(leastBytesPerSecond)
+	if b.resumable {
+		lowest = max(lowest, pace.lowestRate())
+	}
+	if float64(b.window.bytes) < lowest*b.window.waited.Seconds() {
+		b.failure = b.window
+		b.cancel(b.window)
+	}
+	b.window = stall{}
+	b.reportRate()
+}
+
+// reportRate leaves out short answers, whose time is mostly the delay.
+func (b *watchedBody) reportRate() {
+	if took := time.Since(b.began); b.total >= 256<<10 && took > 0 {
+		b.client.pace.rate.add(float64(b.total)/took.Seconds(), time.Now())
+	}
+}
+
+func (b *watchedBody) arm() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.armed, b.excused = time.Now(), false
+	if patience := b.client.patience(b.req); b.timer == nil {
+		b.timer = time.AfterFunc(patience, b.expire)
+	} else {
+		b.timer.Reset(patience)
+	}
+}
+
+func (b *watchedBody) disarm() (waited time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.timer.Stop()
+	waited, b.armed = time.Since(b.armed), time.Time{}
+	return waited
+}
+
+func (b *watchedBody) expire() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch waited, patience := time.Since(b.armed), b.client.patience(b.req); {
+	case b.armed.IsZero(): // the wait has just ended
+	case waited < patience:
+		b.timer.Reset(patience - waited)
+	case waited > patience+leastPatience/4 && !b.excused:
+		// This process has been held up, by a CPU quota perhaps, and may not have looked at its sockets.
+		b.excused = true
+		b.timer.Reset(leastPatience)
+	default:
+		b.cancel(stall{waited: waited})
+	}
+}
+
+func (b *watchedBody) Close() error {
+	defer b.cancel(nil)
+	b.reportRate()
+	return b.body.Close()
 }
 
 // MaxBodyBytes bounds every answer that is not a range: a listing's page, metadata or an error.
