@@ -13,6 +13,7 @@ import (
 
 // A Handle owns the workers that move data, and the files opened through it. Make one with [New].
 type Handle struct {
+	starter
 	cfg     hostio.Config
 	system  *hostio.System
 	ledger  *track.Ledger
@@ -20,6 +21,8 @@ type Handle struct {
 	sources *fetch.Pool
 	inline  atomic.Int32 // blocking calls that are running on their callers' goroutines
 }
+
+type starter = track.Starter[RowRange, *Request]
 
 // New returns a handle. It fails if a setting is out of range, or a forced engine is not to be had.
 func New(cfg Config) (*Handle, error) { return newOn(hostio.Kernel(), cfg) }
@@ -35,6 +38,7 @@ func newOn(system *hostio.System, cfg Config) (*Handle, error) {
 	}
 	h := &Handle{cfg: resolved, system: system, ledger: track.NewLedger("aio", resolved.MaxPending), pool: pool, sources: new(fetch.Pool)}
 	h.ledger.Counters.Logger = cfg.Logger
+	h.starter = track.NewStarter(h.startRows)
 	return h, nil
 }
 

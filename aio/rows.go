@@ -28,10 +28,14 @@ type RowRange struct {
 // Small plain ranges that follow each other in a file are read together, so that an error of the disk in
 // one can fail those behind it.
 func (h *Handle) StartReadRows(ctx context.Context, ranges []RowRange) *Request {
-	spec := track.Spec{JoinNeighbours: true, Extents: make([]track.Extent, len(ranges))}
+	return h.startRows(ctx, track.Spec{}, ranges)
+}
+
+func (h *Handle) startRows(ctx context.Context, spec track.Spec, ranges []RowRange) *Request {
+	spec.JoinNeighbours, spec.Extents = true, make([]track.Extent, len(ranges))
 	b := binding{local: make([]hostio.Range, len(ranges))}
 	for i, r := range ranges {
-		spec.Extents[i].SetRows(track.Rows(r.Rows), int64(len(r.Buf)), r.Shared)
+		spec.SetRows(i, track.Rows(r.Rows), int64(len(r.Buf)), r.Shared)
 		b.add(i, &spec.Extents[i], r.File, r.Buf)
 	}
 	return h.push(ctx, spec, b)

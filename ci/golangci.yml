@@ -85,18 +85,53 @@ linters:
             - github.com/penstock-go/penstock/gds$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
-        weights:
+        tensor-and-storage:
           list-mode: lax
-          files: ["${base-path}/internal/weights/**", "!$test"]
+          files: ["${base-path}/internal/tensor/**", "${base-path}/internal/storage/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/aio$
             - github.com/penstock-go/penstock/gds$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
-            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
         formats:
+          list-mode: lax
+          files: ["${base-path}/internal/format/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/format$
+            - github.com/penstock-go/penstock/internal/record$
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
+        load:
+          list-mode: lax
+          files: ["${base-path}/internal/load/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/target$
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
+        weights:
+          list-mode: lax
+          files: ["${base-path}/gds/weights/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/target$
+            - github.com/penstock-go/penstock/internal/format
+            - github.com/penstock-go/penstock/internal/load$
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
+        one-format:
           list-mode: lax
           files: ["${base-path}/gds/safetensors/**", "${base-path}/gds/gguf/**", "!$test"]
           deny: *module
@@ -105,9 +140,11 @@ linters:
             - github.com/penstock-go/penstock/gds$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
-            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
-            - github.com/penstock-go/penstock/internal/weights$
+            - github.com/penstock-go/penstock/gds/weights$
+            - github.com/penstock-go/penstock/internal/format/
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
         checkpoint-and-remote:
           list-mode: lax
           files: ["${base-path}/gds/checkpoint/**", "${base-path}/internal/ranks/**", "${base-path}/remote/**", "!$test"]
@@ -120,7 +157,8 @@ linters:
             - github.com/penstock-go/penstock/internal/ranks$
             - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/target$
-            - github.com/penstock-go/penstock/internal/weights$
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
             - github.com/penstock-go/penstock/remote
         tool:
           files: ["${base-path}/internal/tool/**"]

@@ -35,17 +35,12 @@ func TestSumsOnEveryPath(t *testing.T) {
 		f, err := h.Create(name)
 		check(t, err)
 		buf := upload(t, h, data[5:])
-		for _, c := range []struct{ write, sumAll bool }{{true, true}, {false, false}, {false, true}} {
+		for _, write := range []bool{true, false} {
 			sums := crc.NewBlocks(grid)
-			ctx := track.WithExtras(t.Context(), []track.Extra{{Sums: sums, SumAll: c.sumAll}})
-			start := f.StartRead
-			if c.write {
-				start = f.StartWrite
-			}
-			request := start(ctx, buf, 5)
-			moves(t, request, mib+72)
-			if staged := request.Route().Staged == grid.Size; wholeBlocks(t, sums, data) != (c.sumAll || staged) {
-				t.Errorf("%+v on the path %s: the wrong blocks are whole", c, path)
+			spec := track.Spec{Write: write, Extras: []track.Extra{{Sums: sums}}}
+			moves(t, h.start(t.Context(), spec, asRows(Range{f, buf, 5})), mib+72)
+			if !wholeBlocks(t, sums, data) {
+				t.Errorf("on the path %s, with write %t, some blocks were not summed", path, write)
 			}
 			check(t, f.Sync())
 			testkit.Evict(t, name)
@@ -67,9 +62,35 @@ func TestLandingWithGaps(t *testing.T) {
 		f, all := open(t, h, name), aio.Rows{Size: int64(len(data)), Count: 1}
 		ranges := []RowRange{{File: f, Buf: upload(t, h, filler(len(want))), Rows: all}, {File: f, Host: filler(len(want)), Rows: all}}
 		testkit.Evict(t, name)
-		_, err := h.StartReadRows(track.WithExtras(t.Context(), []track.Extra{extra, extra}), ranges).Wait()
+		_, err := h.start(t.Context(), track.Spec{Extras: []track.Extra{extra, extra}}, ranges).Wait()
 		check(t, err)
 		holds(t, ranges[0].Buf, want)
 		testkit.SameBytes(t, "host", ranges[1].Host, want)
+	})
+}
+
+func TestJoinedWriteFromBothMemories(t *testing.T) {
+	data := testkit.Random(1, 3*mib)
+	eachMode(t, func(t *testing.T, mode Mode, _ Path) {
+		h, name := handle(t, small(mode)), filepath.Join(t.TempDir(), "file")
+		f, err := h.Create(name)
+		check(t, err)
+		sums, spec := crc.NewBlocks(crc.Grid{Size: 3 * mib, BlockBytes: 64 * kib}), track.Spec{Write: true}
+		var ranges []RowRange
+		var off int64
+		for i, size := range []int64{7, 100, 9, mib + 1, mib, mib - 117} {
+			r := RowRange{File: f, Host: data[off:][:size], Rows: aio.Rows{Off: off, Size: size, Count: 1}}
+			if i == 1 || i == 4 {
+				r.Buf, r.Host = upload(t, h, r.Host), nil
+			}
+			ranges, spec.Extras, off = append(ranges, r), append(spec.Extras, track.Extra{Sums: sums}), off+size
+		}
+		_, err = h.start(t.Context(), spec, ranges).Wait()
+		check(t, err)
+		check(t, f.Sync())
+		testkit.FileHolds(t, name, data)
+		if !wholeBlocks(t, sums, data) {
+			t.Error("some blocks were not summed")
+		}
 	})
 }

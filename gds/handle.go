@@ -19,6 +19,7 @@ import (
 
 // A Handle moves data between files and the memory of one GPU. Make one with [New].
 type Handle struct {
+	starter
 	cfg       Config
 	slotBytes int
 	device    *gpu.Device
@@ -40,6 +41,8 @@ type Handle struct {
 	using sync.RWMutex
 }
 
+type starter = track.Starter[RowRange, *Request]
+
 // New returns a handle on the device's primary context. Without a GPU, its driver or the cuda op, the
 // error matches [errors.ErrUnsupported] and gives the reason.
 func New(cfg Config) (*Handle, error) { return newOn(sysinfo.Host{}, hostio.Kernel(), cfg) }
@@ -54,6 +57,7 @@ func newOn(host sysinfo.Host, system *hostio.System, cfg Config) (*Handle, error
 
 func newHandle(host sysinfo.Host, system *hostio.System, cfg Config) (h *Handle, err error) {
 	h = &Handle{system: system}
+	h.starter = track.NewStarter(h.start)
 	if h.cfg, h.slotBytes, err = cfg.resolve(); err != nil {
 		return nil, err
 	}

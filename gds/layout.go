@@ -11,6 +11,11 @@ func (p *part) follows(prev *part) bool {
 		p.shared == prev.shared && !p.spacing.Strided() && !prev.spacing.Strided()
 }
 
+// followsOnGPU reports whether p starts in GPU memory where prev ends.
+func (p *part) followsOnGPU(prev *part) bool {
+	return p.buf != nil && prev.buf != nil && p.device() == prev.device()+cuda.DevicePtr(prev.Len)
+}
+
 // layOut gives each part its place in a staging buffer of size bytes, in which together they fit.
 // Parts that touch, in the file or on the GPU, touch there too, so that one call moves them. Any other
 // is aligned as its offset is, room permitting, so that direct I/O needs no further copy.
@@ -22,7 +27,7 @@ func layOut(parts []part, size int) {
 	var at int64
 	for i := range parts {
 		p := &parts[i]
-		touches := i > 0 && (p.follows(&parts[i-1]) || p.device() == parts[i-1].device()+cuda.DevicePtr(parts[i-1].Len))
+		touches := i > 0 && (p.follows(&parts[i-1]) || p.followsOnGPU(&parts[i-1]))
 		if pad := (p.off - at) & (p.file.host.Align - 1); !touches && pad <= slack {
 			at += pad
 			slack -= pad
@@ -32,29 +37,36 @@ func layOut(parts []part, size int) {
 	}
 }
 
-// appendCopies appends the copies that move the first n bytes of each part.
+// appendCopies appends the copies that move the first n bytes of each part. Of a part that keeps only some rows, it first
+// packs those in the staging.
 func appendCopies(copies []cuda.Copy, parts []part, staging []byte) []cuda.Copy {
-	for i := range parts {
-		p := &parts[i]
-		if p.n == 0 {
+	var lastBuf *Buffer
+	for _, p := range parts {
+		bytes := staging[p.at:][:p.n]
+		if p.req != nil {
+			p.Pos, bytes = p.req.Pack(p.Index, p.Pos, bytes)
+			p.n = int64(len(bytes))
+		}
+		if p.n == 0 || p.buf == nil {
 			continue
 		}
-		next := cuda.Copy{Device: p.device(), Host: hostmem.Address(staging) + uintptr(p.at), Len: p.n}
-		if p.landing().Strided() {
-			copies = appendRows(copies, p, next.Host)
-			continue
-		}
+		next := cuda.Copy{Device: p.device(), Host: hostmem.Address(bytes), Len: p.n}
+		switch last := len(copies) - 1; {
+		case p.landing().Strided():
+			copies = appendRows(copies, &p, next.Host)
 		// One copy cannot span two allocations, even if they touch.
-		if len(copies) > 0 && p.buf.view().SameAllocation(parts[i-1].buf.view()) {
-			last := &copies[len(copies)-1]
-			if last.Rows <= 1 && last.Device+cuda.DevicePtr(last.Len) == next.Device && last.Host+uintptr(last.Len) == next.Host {
-				last.Len += next.Len
-				continue
-			}
+		case lastBuf != nil && p.buf.view().SameAllocation(lastBuf.view()) && continues(copies[last], next):
+			copies[last].Len += next.Len
+		default:
+			copies = append(copies, next)
 		}
-		copies = append(copies, next)
+		lastBuf = p.buf
 	}
 	return copies
+}
+
+func continues(last, next cuda.Copy) bool {
+	return last.Rows <= 1 && last.Device+cuda.DevicePtr(last.Len) == next.Device && last.Host+uintptr(last.Len) == next.Host
 }
 
 // appendRows appends the copies of a part that lands with gaps: one for all its whole rows, and one for each end.

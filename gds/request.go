@@ -72,7 +72,7 @@ func (h *Handle) begin(ctx context.Context, spec track.Spec, ranges []RowRange) 
 			e.Refuse(err)
 			ranges[i].Buf = nil
 		}
-		e.SetRows(track.Rows(r.Rows), r.Buf.Len()+int64(len(r.Host)), r.Shared)
+		spec.SetRows(i, track.Rows(r.Rows), r.Buf.Len()+int64(len(r.Host)), r.Shared)
 	}
 	spec.Finally = func() {
 		for _, r := range ranges {

@@ -68,18 +68,26 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 // write does not overlap its two halves. The link is some twenty times as fast as a write, and the
 // other workers keep the disk busy meanwhile.
 func (s *stager) write(req *track.Request, parts []part, staging []byte, t *route.Tally) error {
-	if err := s.download(req, parts, staging); err != nil {
+	if p := &parts[0]; len(parts) == 1 && p.host != nil {
+		p.at, staging = 0, p.host[p.Pos:]
+	} else if err := s.download(req, parts, staging); err != nil {
 		return err
 	}
 	s.files.move(true, parts, staging, t)
 	return nil
 }
 
+// download fills the staging with the parts, from the GPU or from the caller's host memory.
 func (s *stager) download(req *track.Request, parts []part, staging []byte) error {
 	for i := range parts {
-		parts[i].n = parts[i].Len
+		p := &parts[i]
+		if p.n = p.Len; p.host != nil {
+			copy(staging[p.at:][:p.Len], p.host[p.Pos:])
+		}
 	}
-	s.copies = appendCopies(s.copies[:0], parts, staging)
+	if s.copies = appendCopies(s.copies[:0], parts, staging); len(s.copies) == 0 {
+		return nil
+	}
 	c, err := s.h.toHost.join(req, s.copies)
 	if err != nil {
 		return err
@@ -108,11 +116,14 @@ func (s *stager) sumOnGPU(req *track.Request, p part) error {
 // record enters the outcome of staged parts, or err for all of them.
 func record(req *track.Request, parts []part, err error, t *route.Tally) {
 	for i := range parts {
-		if p := &parts[i]; err != nil {
+		p := &parts[i]
+		if err != nil {
 			req.Record(p.Piece, 0, err)
-		} else {
-			req.Record(p.Piece, p.n, p.err)
-			t.Bytes[route.Staged] += p.n
+			continue
+		}
+		req.Record(p.Piece, p.n, p.err)
+		if _, crossed := req.Kept(p.Index, p.Pos, p.n); p.buf != nil {
+			t.Bytes[route.Staged] += crossed
 		}
 	}
 }

@@ -32,7 +32,8 @@ type part struct {
 	track.Piece
 	req     *track.Request // for its extras; nil on a stream
 	file    *File
-	buf     *Buffer
+	buf     *Buffer       // nil if its bytes do not cross the link
+	host    []byte        // the caller's memory, in place of buf
 	off     int64         // in the file
 	spacing track.Spacing // if it is several rows
 	shared  bool
@@ -44,17 +45,17 @@ type part struct {
 	err error
 }
 
-func (p *part) landing() track.Landing {
+func (p *part) extra() track.Extra {
 	if p.req == nil {
-		return track.Landing{}
+		return track.Extra{}
 	}
-	return p.req.Landing(p.Index)
+	return p.req.Extra(p.Index)
 }
 
+func (p *part) landing() track.Landing { return p.extra().Landing }
+
 // summed reports whether anyone wants the checksums of its bytes.
-func (p *part) summed() bool {
-	return p.req != nil && p.req.Extras != nil && p.req.Extras[p.Index].Sums != nil
-}
+func (p *part) summed() bool { return p.extra().Sums != nil }
 
 // device returns the address of its first byte.
 func (p *part) device() cuda.DevicePtr {
@@ -151,10 +152,13 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 		hostio.ReserveFor(r.File.host, req, piece)
 		e := &req.Extents[piece.Index]
 		w.shared = w.shared || e.Shared
-		p := part{Piece: piece, req: req, file: r.File, buf: r.Buf, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
-		if r.Host != nil {
-			w.readToHost(req, p, r.Host)
-		} else {
+		p := part{Piece: piece, req: req, file: r.File, buf: r.Buf, host: r.Host, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
+		switch {
+		case len(r.Host) > 0 && !req.Write:
+			w.readToHost(req, p)
+		case r.Host != nil || p.extra().Keep != nil:
+			w.staged = append(w.staged, p)
+		default:
 			w.staged, w.direct = divide(p, req.Write, w.staged, w.direct, &w.tally)
 		}
 	}
@@ -171,16 +175,16 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 	clear(w.direct)
 }
 
-// readToHost reads p into the caller's memory, in place of staging unless it lands with gaps.
-func (w *worker) readToHost(req *track.Request, p part, buf []byte) {
-	parts, landing := []part{p}, p.landing()
-	if !landing.Strided() {
-		w.stager.files.move(false, parts, buf[p.Pos:], &w.tally)
+// readToHost reads p into the caller's memory, in place of staging unless it lands with gaps or only in part.
+func (w *worker) readToHost(req *track.Request, p part) {
+	parts := []part{p}
+	if !p.extra().Indirect() {
+		w.stager.files.move(false, parts, p.host[p.Pos:], &w.tally)
 	} else if staging, err := w.stager.lend(); err != nil {
 		parts[0].err = err
 	} else {
 		w.stager.files.move(false, parts, staging, &w.tally)
-		landing.Scatter(buf, p.Pos, staging[:parts[0].n])
+		req.Deliver(p.Index, p.Pos, staging[:parts[0].n], p.host)
 	}
 	req.Record(p.Piece, parts[0].n, parts[0].err)
 }
@@ -194,7 +198,7 @@ func (w *worker) moveDirect(req *track.Request) {
 	w.h.cuFile.Move(w.jobs, &w.tally)
 	for i := range w.jobs {
 		p, job := &w.direct[i], &w.jobs[i]
-		if p.summed() && req.Extras[p.Index].SumAll {
+		if p.summed() {
 			if err := w.stager.sumOnGPU(req, p.sub(0, job.N)); err != nil {
 				req.Record(p.Piece, 0, err)
 				continue

@@ -18,7 +18,7 @@ import (
 func TestSplitGGUF(t *testing.T) {
 	f := gguffile.File{Keys: []gguffile.Key{{Name: "tokens", Value: slices.Repeat([]string{"token"}, 50_000)}}}
 	for i := range 2 {
-		f.Tensors = append(f.Tensors, gguffile.Tensor{Name: fmt.Sprint(i), Type: uint32(gguf.Q8_0), Shape: []int64{1 << 16, 32}, Data: testkit.Random(uint64(i), 34<<16)})
+		f.Tensors = append(f.Tensors, gguffile.Tensor{Name: fmt.Sprint(i), Type: 8, Shape: []int64{1 << 16, 32}, Data: testkit.Random(uint64(i), 34<<16)})
 	}
 	files := map[string][]byte{"m-Q2_K.gguf": gguffile.File{}.Bytes()}
 	for i, part := range f.Split(1, 1) {

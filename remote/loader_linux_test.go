@@ -126,7 +126,7 @@ func TestGGUFFromTheHubIntoTheCache(t *testing.T) {
 	data := testkit.Random(8, 4*100_001)
 	content := gguffile.File{
 		Keys:    []gguffile.Key{{Name: "tokens", Value: make([]string, 100_000)}},
-		Tensors: []gguffile.Tensor{{Name: "w", Type: uint32(gguf.F32), Shape: []int64{100_001}, Data: data}},
+		Tensors: []gguffile.Tensor{{Name: "w", Shape: []int64{100_001}, Data: data}},
 	}.Bytes()
 	hub := servers.StartHub(t)
 	commit := hub.Commit("main", map[string][]byte{"tiny-F32.gguf": content})

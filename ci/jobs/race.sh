@@ -3,7 +3,7 @@
 set -euo pipefail
 
 # The command, the benchmark and remote/s3 are left out: with them the AWS SDK is compiled again, and the job takes twice as long.
-packages=(./aio ./gds/... ./csrc/... ./remote ./internal/{base,core}/... ./internal/weights
+packages=(./aio ./gds/... ./csrc/... ./remote ./internal/{base,core}/... ./internal/{format/...,load,storage}
   ./internal/tool/{bench,measure,qualify,tune} ./probe ./builder/jit)
 # A program with the detector otherwise sleeps for a second as it exits, and many tests start one.
 export GORACE=atexit_sleep_ms=0

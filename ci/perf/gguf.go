@@ -84,12 +84,15 @@ func ggufHeader(tensors []safetensors.Info) []byte {
 		e.uint32(2)
 		e.count(t.Shape[1] / blockBytes * blockElems)
 		e.count(t.Shape[0])
-		e.uint32(uint32(gguf.Q4_K))
+		e.uint32(q4KType)
 		e.count(off)
 		off += t.Size()
 	}
 	return append(e, make([]byte, -len(e)&(ggufAlignment-1))...)
 }
+
+// q4KType is ggml's number for Q4_K.
+const q4KType = 12
 
 func (m *model) onlyFile() string { return filepath.Join(m.Dir, m.shardName(0)) }
 
@@ -145,7 +148,7 @@ func planGGUF(ctx context.Context, p *plan) error {
 		if err != nil {
 			return 0, err
 		}
-		tokens, err := gguf.Get[[]string](contents.Metadata, "tokenizer.ggml.tokens")
+		tokens, err := gguf.Get[[]string](contents.TypedMetadata, "tokenizer.ggml.tokens")
 		if err == nil && len(tokens) != vocabularyTokens {
 			err = fmt.Errorf("the vocabulary has %d tokens", len(tokens))
 		}

@@ -4,27 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"regexp"
-	"strings"
 
 	"github.com/penstock-go/penstock/internal/base/redact"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/remote"
 	"github.com/penstock-go/penstock/remote/s3"
 )
 
-var schemePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+]+://`)
-
-// isAddress leaves a local name that looks like one, such as a file in a folder "s3:", to be that.
-func isAddress(name string) bool {
-	if !schemePattern.MatchString(name) {
-		return false
-	}
-	_, err := os.Lstat(name)
-	return err != nil
-}
+func isAddress(name string) bool { return storage.SchemeOf(name) != "" }
 
 // shown returns an argument as messages and reports may have it: without a signature or a password.
 func shown(name string) string {
@@ -34,16 +22,10 @@ func shown(name string) string {
 	return name
 }
 
-// A remoteFS is the file system behind an address.
-type remoteFS interface {
-	fs.FS
-	Close() error
-}
-
 // openAddress returns a file system that stays open until the command ends.
-func (env *environment) openAddress(ctx context.Context, address string, fillCache bool) (fsys remoteFS, name string, err error) {
+func (env *environment) openAddress(ctx context.Context, address string, fillCache bool) (fsys storage.Remote, name string, err error) {
 	logger := slog.New(warnings{env})
-	switch scheme, _, _ := strings.Cut(address, "://"); strings.ToLower(scheme) {
+	switch storage.SchemeOf(address) {
 	case "s3":
 		fsys, name, err = s3.Open(ctx, address, &s3.Options{Logger: logger})
 	case "http", "https", "hf":

@@ -86,7 +86,7 @@ func TestBadAddresses(t *testing.T) {
 	t.Chdir(t.TempDir())
 	testkit.Check(t, os.Mkdir("s3:", 0o755))
 	testkit.Check(t, os.WriteFile(filepath.Join("s3:", "local"), []byte("12345"), 0o644))
-	says(t, penstock(t, exitOK, "load", "s3://local", "--device", "host"), "5 bytes")
+	says(t, penstock(t, exitOK, "load", "./s3://local", "--device", "host"), "5 bytes")
 }
 
 func TestConvertAndVerifyTakeAddresses(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/tool/model"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 const (
@@ -59,6 +59,8 @@ type convertReport struct {
 	Shard   *shard `json:"shard,omitempty"`
 }
 
+var modelFileName = regexp.MustCompile(`(?i)\.(gguf|sft|safetensors(\.[^./]+)?\.index(\.[^./]+)?\.json)$`)
+
 func (o *convertOptions) validate(args []string) error {
 	if len(args) < 2 || args[1] == "" {
 		return usageErrorf("name a model or a checkpoint, and the file or folder to write")
@@ -67,7 +69,7 @@ func (o *convertOptions) validate(args []string) error {
 	switch {
 	case isAddress(args[1]):
 		return usageErrorf("the destination has to be local, and %s is an address", shown(args[1]))
-	case !toFile && weights.FS{}.FormatNamed(args[1]) != "":
+	case !toFile && modelFileName.MatchString(args[1]):
 		return usageErrorf("%s would be a folder with the name of a file. Name a folder, or a file that ends in .safetensors", args[1])
 	case toFile && (sized || o.shardDim.given):
 		return usageErrorf("--max-shard-size and --shard-dim write a folder, and %s is the name of one file", args[1])
@@ -97,14 +99,15 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 	if err != nil {
 		return err
 	}
-	contents, err := env.inspectModel(ctx, in)
+	src, contents, err := env.openModel(ctx, in)
 	if err != nil {
 		return err
 	}
-	if err := contents.CheckConvertible(); err != nil {
+	defer func() { err = errors.Join(err, src.Close()) }()
+	if err := model.CheckConvertible(contents); err != nil {
 		return fmt.Errorf("%s: %w", shown(args[0]), err)
 	}
-	if contents.MetadataTypes != nil {
+	if contents.TypedMetadata != nil {
 		env.remark("note", "GGUF's metadata is left out, and the tensors keep GGUF's names")
 	}
 	mem, err := o.memory.openOnHost(env)
@@ -112,7 +115,7 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 		return err
 	}
 	defer func() { err = errors.Join(err, mem.Close()) }()
-	if err := o.convert(ctx, env, model.Conversion{From: contents, Through: mem.Target, To: args[1]}, &r); err != nil {
+	if err := o.convert(ctx, env, model.Conversion{Source: src, From: contents, Through: mem.Target, To: args[1]}, &r); err != nil {
 		return err
 	}
 	r.Device = mem.id()
@@ -124,7 +127,7 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 
 func (o *convertOptions) convert(ctx context.Context, env *environment, c model.Conversion, r *convertReport) error {
 	var written []safetensors.Info
-	total := c.From.Bytes()
+	total := bytesOf(c.From)
 	if r.Shard != nil {
 		total /= int64(r.Shard.WorldSize)
 	}

@@ -3,13 +3,16 @@ package main
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
 	"runtime"
 	"runtime/debug"
-	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/gds/weights"
+	"github.com/penstock-go/penstock/internal/storage"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // inputFlags are those of every command that takes a model.
@@ -18,43 +21,104 @@ type inputFlags struct {
 	fillCache bool
 }
 
-func (f *inputFlags) declare(fs *pflag.FlagSet) {
-	fs.StringVar(&f.variant, "variant", "", "choose among a folder's weights by `NAME`, such as fp16 or Q4_K_M")
+func (f *inputFlags) declare(flags *pflag.FlagSet) {
+	flags.StringVar(&f.variant, "variant", "", "choose among a folder's weights by `NAME`, such as fp16 or Q4_K_M")
 }
 
 // declareForReading is declare for a command that reads the tensors too.
-func (f *inputFlags) declareForReading(fs *pflag.FlagSet) {
-	f.declare(fs)
-	fs.BoolVar(&f.fillCache, "fill-cache", false, "also write the files of an hf:// address to the Hugging Face cache, so that the next start is local")
+func (f *inputFlags) declareForReading(flags *pflag.FlagSet) {
+	f.declare(flags)
+	flags.BoolVar(&f.fillCache, "fill-cache", false, "also write the files of an hf:// address to the Hugging Face cache, so that the next start is local")
+}
+
+// An input is a file or a folder that the user has named.
+type input struct {
+	fsys    fs.FS  // nil for a local path
+	name    string // in fsys
+	address string // of both together, fit for a message
+	variant string
 }
 
 // open returns what an argument names: a path or an address.
-func (f *inputFlags) open(ctx context.Context, env *environment, name string) (in model.Input, err error) {
-	in = model.Input{Name: name, Variant: f.variant}
+func (f *inputFlags) open(ctx context.Context, env *environment, name string) (in input, err error) {
+	in = input{name: name, address: shown(name), variant: f.variant}
 	switch {
-	case f.fillCache && !strings.HasPrefix(strings.ToLower(name), "hf://"):
+	case f.fillCache && storage.SchemeOf(name) != "hf":
 		err = usageErrorf("--fill-cache is for hf:// addresses, and %s is none", shown(name))
 	case isAddress(name):
-		in.Address = shown(name)
-		in.FS, in.Name, err = env.openAddress(ctx, name, f.fillCache)
+		in.fsys, in.name, err = env.openAddress(ctx, name, f.fillCache)
 	}
 	return in, err
 }
 
-// inspectModel checks a model's headers, and tells the user what is odd about them.
-func (env *environment) inspectModel(ctx context.Context, in model.Input) (*model.Contents, error) {
-	contents, err := in.Inspect(ctx)
+func (in input) options() *weights.LoadOptions {
+	return &weights.LoadOptions{FS: in.fsys, Variant: in.variant}
+}
+
+// explain adds the address of a remote input to an error, as the names in its file system say little alone.
+func (in input) explain(err error) error {
+	if err == nil || in.fsys == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", in.address, err)
+}
+
+// openOn opens the input as a plain file of a handle.
+func (in input) openOn(ctx context.Context, to target.Target) (target.File, error) {
+	if in.fsys == nil {
+		return to.OpenFile(in.name, os.O_RDONLY, 0)
+	}
+	files, err := storage.In(ctx, in.fsys)
 	if err != nil {
-		return nil, in.Explain(err)
+		return nil, err
 	}
+	object, err := files.Open(in.name)
+	if err != nil {
+		return nil, in.explain(err)
+	}
+	defer object.Close()
+	file, err := object.OpenOn(ctx, to)
+	return file, in.explain(err)
+}
+
+// openModel reads a model's headers, and tells the user what is odd about them. The caller closes the source.
+func (env *environment) openModel(ctx context.Context, in input) (*weights.Source, *weights.Contents, error) {
+	src, err := weights.Open(ctx, in.name, in.options())
+	if err != nil {
+		return nil, nil, in.explain(err)
+	}
+	c := src.Contents()
 	collectEarlyIfLarge()
-	for _, text := range contents.Notes {
-		env.remark("note", text)
-	}
-	for _, text := range contents.Warnings {
+	remarkOnFirst(env, "note", c.PassedOver, "tensors were passed over", func(e weights.Entry) string {
+		return fmt.Sprintf("passed over tensor %q in %s, as the index does not list it there", shorten(e.Name), e.File)
+	})
+	remarkOnFirst(env, "warning", c.Conflicts, "metadata keys disagree", func(c weights.Conflict) string {
+		return fmt.Sprintf("%s and %s disagree on the metadata %q, as when they come from different saves", c.Files[0], c.Files[1], shorten(c.Key))
+	})
+	for _, text := range c.Warnings {
 		env.remark("warning", text)
 	}
-	return contents, nil
+	return src, c, nil
+}
+
+// remarkOnFirst describes the first things, and counts the rest.
+func remarkOnFirst[Thing any](env *environment, kind string, all []Thing, rest string, describe func(Thing) string) {
+	const most = 5
+	for i, thing := range all {
+		if i == most && len(all) > most+1 {
+			env.remark(kind, fmt.Sprintf("%d more %s", len(all)-most, rest))
+			return
+		}
+		env.remark(kind, describe(thing))
+	}
+}
+
+// bytesOf returns the size of all the tensors.
+func bytesOf(c *weights.Contents) (n int64) {
+	for _, e := range c.Tensors {
+		n += e.Size()
+	}
+	return n
 }
 
 // collectEarlyIfLarge is for after a header near the limits. The collector would let garbage double its memory.

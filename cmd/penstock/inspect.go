@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/internal/tool/model"
+	"github.com/penstock-go/penstock/gds/weights"
 )
 
 var inspectCommand = command{
@@ -34,8 +34,11 @@ var inspectCommand = command{
 			if err != nil {
 				return err
 			}
-			contents, err := env.inspectModel(ctx, in)
+			src, contents, err := env.openModel(ctx, in)
 			if err != nil {
+				return err
+			}
+			if err := src.Close(); err != nil {
 				return err
 			}
 			if *asJSON {
@@ -63,31 +66,35 @@ type tensorReport struct {
 	SHA256 string  `json:"sha256,omitempty"`
 }
 
-func describeTensor(t model.Info, path string) tensorReport {
+func describeTensor(t weights.Info, path string) tensorReport {
 	if t.Shape == nil {
 		t.Shape = []int64{} // a scalar's is [], not null
 	}
-	return tensorReport{Name: t.Name, DType: t.Type, Shape: t.Shape, Bytes: t.Bytes, Path: path}
+	return tensorReport{Name: t.Name, DType: string(t.DType), Shape: t.Shape, Bytes: t.Size(), Path: path}
 }
 
-func writeContentsJSON(ctx context.Context, w io.Writer, c *model.Contents) error {
-	s := startJSON(ctx, w, inspectReport{Schema: 1, Format: strings.ToLower(string(c.Format)), Bytes: c.Bytes()})
+func writeContentsJSON(ctx context.Context, w io.Writer, c *weights.Contents) error {
+	s := startJSON(ctx, w, inspectReport{Schema: 1, Format: strings.ToLower(string(c.Format)), Bytes: bytesOf(c)})
 	s.texts("metadata", c.Metadata)
-	if c.MetadataTypes != nil {
-		s.texts("metadata_types", c.MetadataTypes)
+	if c.TypedMetadata != nil {
+		types := make(map[string]string, len(c.TypedMetadata))
+		for key, value := range c.TypedMetadata {
+			types[key] = value.Type()
+		}
+		s.texts("metadata_types", types)
 	}
-	s.tensors(len(c.Entries), func(i int) tensorReport {
-		t := describeTensor(c.Entries[i].Info, c.Entries[i].File)
-		t.Offset = c.Entries[i].Offset
+	s.tensors(len(c.Tensors), func(i int) tensorReport {
+		t := describeTensor(c.Tensors[i].Info, c.Tensors[i].File)
+		t.Offset = c.Tensors[i].Offset
 		return t
 	})
 	return s.end()
 }
 
 // writeContents leaves the errors of writing to Flush.
-func writeContents(ctx context.Context, w io.Writer, c *model.Contents) error {
+func writeContents(ctx context.Context, w io.Writer, c *weights.Contents) error {
 	out := bufio.NewWriter(w)
-	for rest := c.Entries; len(rest) > 0 && ctx.Err() == nil; {
+	for rest := c.Tensors; len(rest) > 0 && ctx.Err() == nil; {
 		n := 1
 		for n < len(rest) && rest[n].File == rest[0].File {
 			n++
@@ -102,20 +109,22 @@ func writeContents(ctx context.Context, w io.Writer, c *model.Contents) error {
 	keys := sortedKeys(ctx, c.Metadata)
 	for i := 0; i < len(keys) && ctx.Err() == nil; i++ {
 		value := c.Metadata[keys[i]]
-		if c.MetadataTypes[keys[i]] == "string" {
+		if typed := c.TypedMetadata[keys[i]]; typed != nil && typed.Type() == "string" {
 			value = shorten(value)
 		}
 		writePrintable(out, "  ", keys[i], ":")
 		writePrintable(out, " ", value, "\n")
 	}
-	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Entries), "tensor", ""), formatBytes(c.Bytes()))
+	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Tensors), "tensor", ""), formatBytes(bytesOf(c)))
 	return cmp.Or(ctx.Err(), out.Flush())
 }
 
 // writeTensorTable puts the name last and bounds the columns, so that one long cell does not widen every line.
-func writeTensorTable(ctx context.Context, w *bufio.Writer, tensors []model.Entry) {
+func writeTensorTable(ctx context.Context, w *bufio.Writer, tensors []weights.Entry) {
 	const maxWidth = 40
-	cells := func(t model.Entry) [3]string { return [...]string{t.Type, fmt.Sprint(t.Shape), formatBytes(t.Bytes)} }
+	cells := func(t weights.Entry) [3]string {
+		return [...]string{string(t.DType), fmt.Sprint(t.Shape), formatBytes(t.Size())}
+	}
 	var widths [3]int
 	for i := 0; i < len(tensors) && ctx.Err() == nil; i++ {
 		for column, cell := range cells(tensors[i]) {

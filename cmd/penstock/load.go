@@ -28,8 +28,7 @@ var loadCommand = command{
 		opts.input.declareForReading(fs)
 		fs.Var(&opts.shardDim, "shard-dim", "load only this rank's part of each tensor along dimension `N`, under torchrun, "+
 			"Slurm or Open MPI. Where it does not divide, the first ranks get one more; a tensor without it is loaded whole. Implies --model")
-		fs.Var(&opts.verify, "verify", "how much of a model to compare with its checksums: auto, all (which reads more for a slice, "+
-			"and fails without checksums) or none")
+		fs.Var(&opts.verify, "verify", "auto compares every byte that has a checksum, all also refuses a model without checksums, and none compares nothing")
 		fs.BoolVar(&opts.hash, "sha256", false, "print the SHA-256 of each tensor or plain file as it lies in memory")
 		fs.BoolVar(&opts.json, "json", false, "print the report as JSON")
 		return opts.run
@@ -67,6 +66,7 @@ func (o *loadOptions) run(ctx context.Context, env *environment, names []string)
 		}
 	}
 	files, total, err := o.examineFiles(ctx, env, names)
+	defer func() { err = errors.Join(err, closeSources(files)) }()
 	if err != nil {
 		return err
 	}
@@ -132,14 +132,14 @@ func (f *loadedFile) allocate(mem memory) (err error) {
 func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err error) {
 	start := time.Now()
 	if f.model != nil {
-		f.Bytes, f.Route, err = f.model.load(ctx, mem, f.Path, progress)
+		f.Bytes, f.Route, err = f.model.load(ctx, mem, f.input, progress)
 		f.speed = speedOf(f.Bytes, time.Since(start))
 		if err == nil {
 			f.Unverified = &f.model.weights.Unverified
 		}
 		return err
 	}
-	file, err := f.input.OpenOn(ctx, mem.Target)
+	file, err := f.input.openOn(ctx, mem.Target)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 		return err
 	}
 	f.speed = speedOf(f.Bytes, time.Since(start))
-	if f.input.FS != nil { // which has pinned it
+	if f.input.fsys != nil { // which has pinned it
 		return nil
 	}
 	// Otherwise part of a download that is still going would pass for the whole.
@@ -177,6 +177,15 @@ func sha256Of(ctx context.Context, data target.Data) (string, error) {
 		return err
 	})
 	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+func closeSources(files []*loadedFile) (err error) {
+	for _, f := range files {
+		if f.model != nil && f.model.source != nil {
+			err = errors.Join(err, f.model.source.Close())
+		}
+	}
+	return err
 }
 
 func freeFiles(files []*loadedFile) (err error) {

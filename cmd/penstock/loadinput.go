@@ -8,9 +8,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"strings"
 
-	"github.com/penstock-go/penstock/internal/tool/model"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/gds/weights"
 )
 
 // examineFiles finds each file's size, and names every file that cannot be loaded, before any is read.
@@ -19,6 +19,9 @@ func (o *loadOptions) examineFiles(ctx context.Context, env *environment, names 
 	for _, name := range names {
 		f := &loadedFile{Path: shown(name)}
 		problems, files = append(problems, o.examine(ctx, env, f, name)), append(files, f)
+		if len(files) > filesAtOnce && f.model != nil { // or a long list would use up the descriptors
+			problems, f.model.source = append(problems, f.model.source.Close()), nil
+		}
 		total += min(f.Bytes, math.MaxInt64-total) // sparse files can add up to any size
 	}
 	return files, total, errors.Join(problems...)
@@ -42,8 +45,8 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 	if o.raw {
 		return nil
 	}
-	switch format := in.Resembles(ctx); {
-	case o.shard != nil && (format != "" || weights.IsIndex(in.Name)):
+	switch format, _ := weights.Detect(ctx, in.name, in.options()); { // loading it meets the error
+	case o.shard != nil && (format != "" || strings.HasSuffix(strings.ToLower(in.name), ".json")):
 		return o.examineModel(ctx, env, f, in)
 	case o.shard != nil:
 		return usageErrorf("--shard-dim divides tensors, and %s is not a safetensors or GGUF file, an index or a model folder", f.Path)
@@ -53,26 +56,26 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 	return nil
 }
 
-func (o *loadOptions) examineModel(ctx context.Context, env *environment, f *loadedFile, in model.Input) error {
-	contents, err := env.inspectModel(ctx, in)
+func (o *loadOptions) examineModel(ctx context.Context, env *environment, f *loadedFile, in input) error {
+	src, contents, err := env.openModel(ctx, in)
 	if err != nil {
 		return err
 	}
-	f.model = &loadedModel{source: contents.Model, shard: o.shard, verify: weights.Verify(o.verify)}
-	f.Bytes, err = f.model.measure(contents.Entries)
+	f.model = &loadedModel{source: src, checksums: contents.Checksums, shard: o.shard, verify: weights.Verify(o.verify)}
+	f.Bytes, err = f.model.measure(contents.Tensors)
 	return err
 }
 
-func inputSize(in model.Input) (int64, error) {
-	if in.FS == nil {
-		return loadableSize(in.Name)
+func inputSize(in input) (int64, error) {
+	if in.fsys == nil {
+		return loadableSize(in.name)
 	}
-	info, err := fs.Stat(in.FS, in.Name)
+	info, err := fs.Stat(in.fsys, in.name)
 	switch {
 	case err != nil:
-		return 0, in.Explain(err)
+		return 0, in.explain(err)
 	case info.IsDir():
-		return 0, fmt.Errorf("%s is not a file. Name the files in it", in.Address)
+		return 0, fmt.Errorf("%s is not a file. Name the files in it", in.address)
 	}
 	return info.Size(), nil
 }

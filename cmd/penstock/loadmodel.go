@@ -14,78 +14,86 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/internal/tool/model"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/gds/weights"
+	"github.com/penstock-go/penstock/internal/target"
 )
 
 // namesModel goes by the name alone, so that a damaged model is an error and not a plain file.
-func namesModel(in model.Input) bool {
-	if lower := strings.ToLower(in.Name); strings.HasSuffix(lower, ".safetensors") || strings.HasSuffix(lower, ".safetensors.index.json") {
+func namesModel(in input) bool {
+	if lower := strings.ToLower(in.name); strings.HasSuffix(lower, ".safetensors") || strings.HasSuffix(lower, ".safetensors.index.json") {
 		return true
 	}
 	stat := os.Stat
-	if in.FS != nil {
-		stat = func(name string) (fs.FileInfo, error) { return fs.Stat(in.FS, name) }
+	if in.fsys != nil {
+		stat = func(name string) (fs.FileInfo, error) { return fs.Stat(in.fsys, name) }
 	}
-	info, err := stat(in.Name)
+	info, err := stat(in.name)
 	return err == nil && info.IsDir()
 }
 
 // A loadedModel is an input that is loaded as tensors.
 type loadedModel struct {
-	source        model.Model
+	source        *weights.Source // nil if it has to be opened again
+	checksums     bool
 	verify        weights.Verify
 	shard         *shard // nil for whole tensors
 	uneven, whole int    // tensors whose dimension does not divide, and those that lack it
 
 	arrived
-	weights *model.Loaded
+	weights *weights.Model
 	tensors []tensorReport
 }
 
 // measure returns how many bytes there are to load.
-func (m *loadedModel) measure(entries []model.Entry) (total int64, err error) {
+func (m *loadedModel) measure(entries []weights.Entry) (total int64, err error) {
 	for _, e := range entries {
+		bytes := e.Size()
 		if m.shard != nil {
-			if e.Bytes, err = m.partOf(e.Info); err != nil {
+			if bytes, err = m.partOf(e.Info); err != nil {
 				return 0, err
 			}
 		}
-		total += e.Bytes
+		total += bytes
 	}
 	return total, nil
 }
 
 // partOf returns how many of a tensor's bytes are this rank's.
-func (m *loadedModel) partOf(t model.Info) (int64, error) {
+func (m *loadedModel) partOf(t weights.Info) (int64, error) {
 	slice, err := m.shard.slice(t)
 	if slice == nil {
 		m.whole++
-		return t.Bytes, err
+		return t.Size(), err
 	}
 	indices := t.Shape[slice.Dim]
 	if indices%int64(m.shard.WorldSize) != 0 {
 		m.uneven++
 	}
 	// An index can be less than a byte, so this multiplies first.
-	high, low := bits.Mul64(uint64(t.Bytes), uint64(slice.End-slice.Start))
+	high, low := bits.Mul64(uint64(t.Size()), uint64(slice.End-slice.Start))
 	part, _ := bits.Div64(high, low, uint64(max(indices, 1)))
 	return int64(part), nil
 }
 
-func (m *loadedModel) load(ctx context.Context, mem memory, path string, progress *meter) (total int64, r route, err error) {
-	opts := model.Options{OnProgress: m.set, Verify: m.verify}
+func (m *loadedModel) load(ctx context.Context, mem memory, in input, progress *meter) (total int64, r route, err error) {
+	opts := in.options()
+	opts.OnProgress, opts.Verify = m.set, m.verify
 	if m.shard != nil {
 		opts.Slice = m.shard.slice
 	}
 	progress.watch(m)
-	if m.weights, err = m.source.Load(ctx, mem.Target, opts); err != nil {
-		return 0, r, err
+	if m.source != nil {
+		m.weights, err = m.source.Load(ctx, mem.Handle(), opts)
+	} else {
+		m.weights, err = weights.Load(ctx, mem.Handle(), in.name, opts)
+	}
+	if err != nil {
+		return 0, r, in.explain(err)
 	}
 	m.tensors = make([]tensorReport, 0, len(m.weights.Tensors))
 	for _, t := range m.weights.Tensors {
-		m.tensors = append(m.tensors, describeTensor(t.Info, path))
-		total += t.Bytes
+		m.tensors = append(m.tensors, describeTensor(t.Info, in.address))
+		total += t.Size()
 	}
 	return total, routeOf(mem.GPU != nil, m.weights.Route), nil
 }
@@ -95,7 +103,7 @@ func (m *loadedModel) hash(ctx context.Context) error {
 	group.SetLimit(min(filesAtOnce, runtime.GOMAXPROCS(0)))
 	for i, t := range m.weights.Tensors {
 		group.Go(func() (err error) {
-			m.tensors[i].SHA256, err = sha256Of(ctx, t.Data)
+			m.tensors[i].SHA256, err = sha256Of(ctx, target.Data{GPU: t.GPU, Host: t.Host})
 			return err
 		})
 	}
@@ -104,10 +112,10 @@ func (m *loadedModel) hash(ctx context.Context) error {
 
 func (m *loadedModel) writeText(b *bufio.Writer) {
 	switch n := m.weights.Unverified; {
-	case m.source.Checksums && n == 0:
+	case m.checksums && n == 0:
 		fmt.Fprintln(b, "  crc32c  every byte verified")
-	case m.source.Checksums:
-		fmt.Fprintf(b, "  crc32c  %d bytes unverified; --verify all leaves none\n", n)
+	case m.checksums:
+		fmt.Fprintf(b, "  crc32c  %d bytes unverified\n", n)
 	}
 	if s := m.shard; s != nil {
 		fmt.Fprintf(b, "  shard   rank %d of %d (%s), along dimension %d\n", s.Rank, s.WorldSize, s.Launcher, s.Dim)

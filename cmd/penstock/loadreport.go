@@ -12,7 +12,6 @@ import (
 
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
-	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
 // A loadReport is what load prints. Its JSON fields are a promise to scripts.
@@ -42,7 +41,7 @@ type loadedFile struct {
 	SHA256     string `json:"sha256,omitempty"`
 	Unverified *int64 `json:"unverified_bytes,omitempty"` // of a model
 
-	input  model.Input
+	input  input
 	buffer target.Buffer // of a plain file
 	model  *loadedModel  // or nil for a plain file
 }

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
 // A command is one word after "penstock".
@@ -34,7 +36,7 @@ type runFunc func(ctx context.Context, env *environment, args []string) error
 // An environment is where a command writes, and what it has open.
 type environment struct {
 	stdout, stderr io.Writer
-	remotes        []remoteFS
+	remotes        []storage.Remote
 }
 
 func commands() []command {

@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/penstock-go/penstock/internal/tool/model"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/gds/weights"
 )
 
 // A dimFlag is the value of --shard-dim.
@@ -43,8 +42,8 @@ type shard struct {
 	Launcher  string `json:"launcher"`
 }
 
-func (s *shard) slice(t model.Info) (*weights.Slice, error) {
-	return weights.Shard(t.Shape, s.Dim, s.Rank, s.WorldSize)
+func (s *shard) slice(t weights.Info) (*weights.Slice, error) {
+	return weights.Shard(s.Dim, s.Rank, s.WorldSize)(t)
 }
 
 // A launcher is the variables by which one tells a process its place.

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
@@ -80,23 +81,24 @@ func (o *verifyOptions) run(ctx context.Context, env *environment, args []string
 	if err != nil {
 		return err
 	}
-	contents, err := env.inspectModel(ctx, in)
+	src, contents, err := env.openModel(ctx, in)
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, src.Close()) }()
 	mem, err := o.memory.openOnHost(env)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, mem.Close()) }()
-	r := verifyReport{Schema: 1, Path: shown(args[0]), Device: mem.id(), Tensors: len(contents.Entries), Checksums: contents.Checksums, Damaged: []damage{}}
-	elapsed, err := whileShowing(env, contents.Bytes(), func(onProgress func(done, total int64)) error {
-		return r.readAll(ctx, mem, contents, onProgress)
+	r := verifyReport{Schema: 1, Path: shown(args[0]), Device: mem.id(), Tensors: len(contents.Tensors), Checksums: contents.Checksums, Damaged: []damage{}}
+	elapsed, err := whileShowing(env, bytesOf(contents), func(onProgress func(done, total int64)) error {
+		return r.readAll(ctx, mem, src, contents, onProgress)
 	})
 	if err != nil {
-		return in.Explain(err)
+		return in.explain(err)
 	}
-	r.speed = speedOf(contents.Bytes(), elapsed)
+	r.speed = speedOf(bytesOf(contents), elapsed)
 	if o.json {
 		err = writeJSON(env.stdout, r)
 	} else {
@@ -108,20 +110,20 @@ func (o *verifyOptions) run(ctx context.Context, env *environment, args []string
 	return err
 }
 
-func (r *verifyReport) readAll(ctx context.Context, mem memory, contents *model.Contents, onProgress func(done, total int64)) error {
+func (r *verifyReport) readAll(ctx context.Context, mem memory, src *weights.Source, contents *weights.Contents, onProgress func(done, total int64)) error {
 	named := map[string]bool{}
-	opts := model.Options{
-		OnProgress:   onProgress,
-		OnUnverified: func(bytes int64) { r.Unverified += bytes },
-		OnDamage: func(tensor string, err error) {
-			if !named[tensor] {
-				named[tensor], r.Damaged = true, append(r.Damaged, damage{tensor, err.Error()})
-			}
-		},
-	}
-	for _, err := range contents.Stream(ctx, mem.Target, contents.Whole(), opts) {
+	opts := weights.LoadOptions{OnProgress: onProgress, OnDamage: func(t weights.Info, err error) error {
+		if !named[t.Name] {
+			named[t.Name], r.Damaged = true, append(r.Damaged, damage{t.Name, err.Error()})
+		}
+		return nil
+	}}
+	for batch, err := range model.Stream(ctx, src, mem.Handle(), model.Whole(contents.Tensors), opts) {
 		if err != nil {
 			return err
+		}
+		for _, t := range batch {
+			r.Unverified += t.Unverified
 		}
 	}
 	return nil

@@ -132,8 +132,8 @@ func TestOnlyTheNeededPiecesAreRead(t *testing.T) {
 	m, err := Load(t.Context(), j.h, c, pieces, nil)
 	check(t, err)
 	testkit.SameBytes(t, "the caller's memory", pieces[0].Host, want)
-	// It has rows 134 to 267. The second piece's last block is whole in those, and the third piece's first.
-	if read := m.Route.IO.Direct + m.Route.IO.Buffered; read != 133_000 || m.Unverified != 133_000-100_000 {
+	// It has rows 134 to 267. Those touch both blocks of the second piece and of the third.
+	if read := m.Route.IO.Direct + m.Route.IO.Buffered; read != 200_000 || m.Unverified != 0 {
 		t.Errorf("%d bytes were read, and %d are unverified", read, m.Unverified)
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/ranks"
 	"github.com/penstock-go/penstock/internal/record"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/storage"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // A Checkpoint is one whose records and headers have been checked.
@@ -25,19 +27,24 @@ type Checkpoint struct {
 	// Skipped says what is wrong with each newer step that [Latest] passed over.
 	Skipped []error
 
-	fsys  fs.FS
-	run   string
-	first *record.Record
+	fsys    fs.FS
+	run     string
+	checked bool
+	first   *record.Record
 }
 
 // Read checks the checkpoint in a folder, without reading tensor data. It also takes one that PyTorch saved, and any
 // model that [safetensors.Load] takes.
 func Read(ctx context.Context, path string) (*Checkpoint, error) {
-	return ReadFS(ctx, weights.OS, path)
+	return readIn(ctx, nil, path)
 }
 
 // ReadFS is [Read] for a checkpoint in fsys, as [safetensors.LoadFS] takes it.
 func ReadFS(ctx context.Context, fsys fs.FS, name string) (*Checkpoint, error) {
+	return readIn(ctx, storage.Required(fsys), name)
+}
+
+func readIn(ctx context.Context, fsys fs.FS, name string) (*Checkpoint, error) {
 	c, err := read(ctx, fsys, name)
 	if err != nil {
 		return nil, fmt.Errorf("checkpoint: %w", err)
@@ -46,20 +53,20 @@ func ReadFS(ctx context.Context, fsys fs.FS, name string) (*Checkpoint, error) {
 }
 
 func read(ctx context.Context, fsys fs.FS, path string) (*Checkpoint, error) {
-	in, err := weights.In(ctx, fsys)
+	in, err := storage.In(ctx, fsys)
 	if err != nil {
 		return nil, err
 	}
 	// The records come first, so that Load notices if the step has been replaced since.
 	records, recordErr := record.ReadAll(in.FilesOf(path))
-	contents, err := safetensors.InspectFS(ctx, fsys, path)
+	contents, err := weights.Inspect(ctx, path, &weights.LoadOptions{FS: fsys, Format: weights.Safetensors})
 	if err != nil {
 		return nil, err
 	}
 	if info, err := in.Stat(path); recordErr != nil && !errors.Is(recordErr, record.ErrNone) && (err != nil || info.IsDir()) {
 		return nil, fmt.Errorf("%s: %w", path, recordErr)
 	}
-	c := &Checkpoint{Path: path, Step: -1, Metadata: contents.Metadata, fsys: fsys}
+	c := &Checkpoint{Path: path, Step: -1, Metadata: contents.Metadata, fsys: fsys, checked: true}
 	for _, e := range contents.Tensors {
 		c.Tensors = append(c.Tensors, e.Info)
 	}
@@ -77,8 +84,7 @@ func read(ctx context.Context, fsys fs.FS, path string) (*Checkpoint, error) {
 
 // LoadOptions refines a load.
 type LoadOptions struct {
-	// These are as in [safetensors.LoadOptions]. Pieces that are cut otherwise than they were saved are seldom whole
-	// blocks, so only VerifyAll is sure to verify them.
+	// These are as in [safetensors.LoadOptions].
 	Verify     safetensors.Verify
 	OnProgress func(done, total int64)
 }
@@ -88,7 +94,7 @@ type LoadOptions struct {
 //
 // The model has the same pieces as its tensors. It owns the memory of those that were given without Data.
 func Load[H safetensors.Handle](ctx context.Context, h H, c *Checkpoint, pieces []Piece, opts *LoadOptions) (*safetensors.Model, error) {
-	if c == nil || c.fsys == nil {
+	if c == nil || !c.checked {
 		return nil, fmt.Errorf("checkpoint: load: the checkpoint does not come from Latest or Read: %w", fs.ErrInvalid)
 	}
 	parts, err := c.partsFor(pieces)
@@ -96,7 +102,8 @@ func Load[H safetensors.Handle](ctx context.Context, h H, c *Checkpoint, pieces 
 		return nil, fmt.Errorf("checkpoint: load %s: %w", c.Path, err)
 	}
 	opts = cmp.Or(opts, &LoadOptions{})
-	m, err := safetensors.LoadFS(ctx, h, c.fsys, c.Path, &safetensors.LoadOptions{
+	m, err := safetensors.Load(ctx, h, c.Path, &safetensors.LoadOptions{
+		FS:     c.fsys,
 		Filter: func(t safetensors.Info) bool { return parts[t.Name] != nil },
 		Parts:  func(t safetensors.Info) ([]safetensors.Part, error) { return parts[t.Name], nil },
 		Verify: opts.Verify, OnProgress: opts.OnProgress,
@@ -111,7 +118,7 @@ func Load[H safetensors.Handle](ctx context.Context, h H, c *Checkpoint, pieces 
 }
 
 func (c *Checkpoint) wasReplaced(ctx context.Context) bool {
-	in, err := weights.In(ctx, c.fsys)
+	in, err := storage.In(ctx, c.fsys)
 	if err != nil || c.first == nil {
 		return false
 	}
@@ -129,7 +136,7 @@ func (c *Checkpoint) partsFor(pieces []Piece) (map[string][]safetensors.Part, er
 		p := &pieces[i]
 		start, full, err := p.place()
 		t, found := stored[p.Name]
-		switch name := weights.Clip(p.Name); {
+		switch name := tensor.Clip(p.Name); {
 		case err != nil:
 			return nil, err
 		case !found:

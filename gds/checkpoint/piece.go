@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // A Piece is what one rank has of a tensor. It has the tensor's name and type, and a shape and packed bytes of its own.
@@ -24,9 +24,9 @@ type Piece struct {
 // Cut returns, without Data, one rank's piece of a tensor that is cut as [safetensors.Shard] cuts it. A tensor
 // without that dimension is Replicated.
 func Cut(whole safetensors.Info, dim, rank, world int) (Piece, error) {
-	s, err := weights.Shard(whole.Shape, dim, rank, world)
+	s, err := tensor.Shard(whole.Shape, dim, rank, world)
 	if err != nil {
-		return Piece{}, fmt.Errorf("checkpoint: cut tensor %q: %w: %w", weights.Clip(whole.Name), err, fs.ErrInvalid)
+		return Piece{}, fmt.Errorf("checkpoint: cut tensor %q: %w: %w", tensor.Clip(whole.Name), err, fs.ErrInvalid)
 	}
 	p := Piece{Tensor: safetensors.Tensor{Info: whole}, Replicated: s == nil}
 	if s != nil {
@@ -42,9 +42,9 @@ func (p *Piece) place() (start, full []int64, err error) {
 	if start == nil && full == nil {
 		start, full = make([]int64, len(p.Shape)), p.Shape
 	}
-	if !(weights.Box{Start: start, Shape: p.Shape}).Within(full) {
+	if !(tensor.Box{Start: start, Shape: p.Shape}).Within(full) {
 		return nil, nil, fmt.Errorf("tensor %q: a piece with the Shape %v and the Start %v is not within the FullShape %v: %w",
-			weights.Clip(p.Name), p.Shape, start, full, fs.ErrInvalid)
+			tensor.Clip(p.Name), p.Shape, start, full, fs.ErrInvalid)
 	}
 	return start, full, nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/internal/ranks"
 	"github.com/penstock-go/penstock/internal/record"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // State is a rank's small values by name, such as a random seed or a place in the data: 16 MiB at most.
@@ -183,7 +183,7 @@ func (s State) copy() (State, error) {
 	own := make(State, len(s))
 	for name, value := range s {
 		if !utf8.ValidString(name) {
-			return nil, fmt.Errorf("the name of the state %q is not UTF-8", weights.Clip(name))
+			return nil, fmt.Errorf("the name of the state %q is not UTF-8", tensor.Clip(name))
 		}
 		if total += len(name) + len(value); total > record.MaxStateBytes {
 			return nil, errors.New("the state has more than 16 MiB. Save what is large as a tensor of U8")

@@ -16,7 +16,7 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/ranks"
 	"github.com/penstock-go/penstock/internal/record"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
 const stepPrefix = "step-"
@@ -96,7 +96,7 @@ func newest(ctx context.Context, dir string, highest int64) (_ *Checkpoint, move
 		if s.number > highest {
 			continue
 		}
-		c, err := readComplete(ctx, weights.FS{}.Join(dir, s.name()))
+		c, err := readComplete(ctx, storage.FS{}.Join(dir, s.name()))
 		if err == nil {
 			c.run, c.Step, c.Skipped = dir, s.number, skipped
 			return c, false, nil
@@ -117,7 +117,7 @@ func newest(ctx context.Context, dir string, highest int64) (_ *Checkpoint, move
 
 // readComplete takes only ours: nothing tells whether PyTorch has finished one of its own.
 func readComplete(ctx context.Context, path string) (*Checkpoint, error) {
-	c, err := read(ctx, weights.OS, path)
+	c, err := read(ctx, nil, path)
 	if err == nil && c.first == nil {
 		return nil, fmt.Errorf("%s: %w", path, record.ErrNone)
 	}

@@ -1,21 +1,17 @@
-// Package gguf loads the model files of llama.cpp and Ollama into a GPU or host memory.
+// Package gguf loads only GGUF, the format of llama.cpp and Ollama, and has that format's quantized types and typed metadata.
 //
-// The handle says where the tensors go: a [gds.Handle] for its GPU, an [aio.Handle] for the host. The options
-// are those of package safetensors, and so is the loader behind them.
+// Its types and its loading functions are those of package [weights], which takes any format and states the contract of a
+// load. [Load] stands beside [weights.Load] as png.Decode does beside image.Decode.
 //
-//	h, err := gds.New(gds.Config{})
 //	model, err := gguf.Load(ctx, h, "models/llama-Q4_K_M.gguf", nil)
-//	ptr := model.Tensor("output.weight").GPU.Ptr()
-//	tokens, err := gguf.Get[[]string](model.Metadata, "tokenizer.ggml.tokens")
+//	ptr := model.Tensor("token_embd.weight").GPU.Ptr()
+//	tokens, err := gguf.Get[[]string](model.TypedMetadata, "tokenizer.ggml.tokens")
 //
 // # The contract
 //
-//   - A path is a file of version 2 or 3 under any name, any part of a split model, or a folder with one model.
+//   - A model is a file of version 2 or 3 under any name, any part of a split model, or a folder with one model.
+//     [LoadOptions.Variant] chooses among a folder's several.
 //   - Tensors arrive as they are stored: nothing is dequantized. Shapes are outermost first, which is the
 //     reverse of the file's order.
-//   - Input is not trusted. Every count is checked against the file's length before anything is allocated, and
-//     parsing takes time and memory in proportion to the header. What is wrong with a file is an error that
-//     matches [ErrFormat] and names the cause.
-//   - A load that fails frees what it allocated, and returns only when nothing touches the buffers.
-//   - Transfers are plain requests of package gds, and so are not ordered against any stream.
+//   - The format has no checksums of its own, so a local file's bytes all count as Unverified.
 package gguf

@@ -21,7 +21,7 @@ func ExampleLoad() {
 	}
 	defer model.Free()
 	for _, t := range model.Tensors {
-		fmt.Printf("%s %s %v at %#x\n", t.Name, t.Type, t.Shape, t.GPU.Ptr())
+		fmt.Printf("%s %s %v at %#x\n", t.Name, t.DType, t.Shape, t.GPU.Ptr())
 	}
 }
 
@@ -30,16 +30,16 @@ func ExampleGet() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	tokens, err := gguf.Get[[]string](contents.Metadata, "tokenizer.ggml.tokens")
+	tokens, err := gguf.Get[[]string](contents.TypedMetadata, "tokenizer.ggml.tokens")
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(contents.Metadata["general.architecture"], "has", len(tokens), "tokens")
 }
 
-func ExampleType_Block() {
+func ExampleDType() {
 	elements, bytes := gguf.Q4_K.Block()
-	row := gguf.Info{Type: gguf.Q4_K, Shape: []int64{4096}}
+	row := gguf.Info{DType: gguf.Q4_K, Shape: []int64{4096}}
 	fmt.Println(elements, bytes, row.Size())
 	// Output: 256 144 2304
 }

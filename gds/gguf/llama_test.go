@@ -12,9 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
+	ggufformat "github.com/penstock-go/penstock/internal/format/gguf"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/gguffile"
 )
@@ -74,7 +76,7 @@ func TestLlamaAgreesOnPublicFiles(t *testing.T) {
 	}
 	for _, name := range names {
 		pattern := name
-		if found := partPattern.FindStringSubmatch(name); found != nil {
+		if found := regexp.MustCompile(`^(.*-)(\d+)(-of-.*)$`).FindStringSubmatch(name); found != nil {
 			pattern = found[1] + "*" + found[3]
 		}
 		parts, err := filepath.Glob(pattern)
@@ -86,9 +88,9 @@ func TestLlamaAgreesOnPublicFiles(t *testing.T) {
 // ggml refuses a file whose offsets do not follow from its own sizes, and hashes by those.
 func TestLlamaAgreesOnEveryBlock(t *testing.T) {
 	var f file
-	for x := range Q2_0 { // which is newer than that build
-		if elems, _ := x.Block(); elems > 0 {
-			f.Tensors = append(f.Tensors, random(x.String(), x, 3, 256))
+	for number := range numberOf(Q2_0) { // which is newer than that build
+		if dtype := ggufformat.DTypeOf(number); dtype != "" {
+			f.Tensors = append(f.Tensors, random(string(dtype), dtype, 3, 256))
 		}
 	}
 	name := testkit.File(t, f.Bytes())
@@ -111,7 +113,7 @@ func tinyLlama() file {
 		if strings.HasSuffix(name, "norm") {
 			x.Shape = x.Shape[1:]
 		}
-		for range (Info{Shape: x.Shape}).Size() / 4 {
+		for range (Info{DType: F32, Shape: x.Shape}).Size() / 4 {
 			x.Data, _ = binary.Append(x.Data, binary.LittleEndian, float32(random.NormFloat64()))
 		}
 		f.Tensors = append(f.Tensors, x)
@@ -121,13 +123,13 @@ func tinyLlama() file {
 
 func TestLlamaAgreesOnWhatItQuantizesAndSplits(t *testing.T) {
 	source, dir := testkit.File(t, tinyLlama().Bytes()), t.TempDir()
-	for mix, typical := range map[string]Type{
+	for mix, typical := range map[string]DType{
 		"BF16": BF16, "Q4_0": Q4_0, "Q5_1": Q5_1, "Q8_0": Q8_0, "Q2_K": Q2_K, "Q3_K_M": Q3_K, "Q4_K_M": Q4_K, "Q5_K_M": Q5_K,
 		"Q6_K": Q6_K, "IQ3_S": IQ3_S, "IQ4_NL": IQ4_NL, "IQ4_XS": IQ4_XS, "TQ1_0": TQ1_0, "TQ2_0": TQ2_0,
 	} {
 		name := filepath.Join(dir, mix+".gguf")
 		llama(t, "llama-quantize", source, name, mix, "1")
-		if up := agreesWithLlama(t, name, name).Tensor("blk.0.ffn_up.weight"); up.Type != typical || up.Shape[0] != 24 {
+		if up := agreesWithLlama(t, name, name).Tensor("blk.0.ffn_up.weight"); up.DType != typical || up.Shape[0] != 24 {
 			t.Errorf("%s has %+v", mix, up.Info)
 		}
 	}

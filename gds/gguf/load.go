@@ -3,91 +3,78 @@ package gguf
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io/fs"
-	"slices"
+	"iter"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/target"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/gds/weights"
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
-// A Model is loaded tensors. Like a buffer, it outlives the handle that loaded it.
-type Model struct {
-	Tensors   []Tensor // in the order of [Contents]
-	Metadata  Metadata
-	Conflicts []Conflict
-	Route     gds.Route // for a load to the host, only IO and Fallbacks are set
+// A Handle moves tensors to and from its kind of memory.
+type Handle interface{ *gds.Handle | *aio.Handle }
 
-	byName map[string]int
-	onGPU  target.Data // the one allocation behind the tensors that Load placed there
-}
-
-// Tensor returns the tensor of that name, or nil.
-func (m *Model) Tensor(name string) *Tensor {
-	if i, ok := m.byName[name]; ok {
-		return &m.Tensors[i]
-	}
-	return nil
-}
-
-// Free releases the memory that Load allocated. Tensors in the caller's own memory are not affected.
-// Host memory is left to the garbage collector, so slices of it that are still in use stay valid.
-func (m *Model) Free() error {
-	if err := m.onGPU.Free(); err != nil {
-		return err
-	}
-	m.Tensors, m.byName, m.onGPU = nil, nil, target.Data{}
-	return nil
-}
-
-// Load reads a file, a split model or a folder into the handle's kind of memory. opts may be nil.
+// These are the types of package weights, which documents them.
 //
-// The tensors that it places in one memory share one allocation, each at a multiple of 256 bytes. If that
-// would not fit, it fails before reading, with the sizes and an error that matches [syscall.ENOMEM].
+//nolint:revive // one comment serves them all
+type (
+	DType       = weights.DType
+	Info        = weights.Info
+	Data        = weights.Data
+	Tensor      = weights.Tensor
+	OwnedTensor = weights.OwnedTensor
+	Model       = weights.Model
+	Contents    = weights.Contents
+	Entry       = weights.Entry
+	Conflict    = weights.Conflict
+	LoadOptions = weights.LoadOptions
+	Part        = weights.Part
+	Slice       = weights.Slice
+)
+
+// ErrFormat is [weights.ErrFormat].
+var ErrFormat = weights.ErrFormat
+
+// Shard is [weights.Shard].
+func Shard(dim, rank, world int) func(Info) (*Slice, error) { return weights.Shard(dim, rank, world) }
+
+// Load is [weights.Load] for a model in this format.
 func Load[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) (*Model, error) {
-	return LoadFS(ctx, h, weights.OS, path, opts)
+	return weights.Load(ctx, any(h).(weights.Handle), path, inFormat(opts, nil))
 }
 
-// LoadFS is [Load] for a model in fsys, whose root is ".". Any file system works whose files are [io.ReaderAt].
-// Package remote has those for HTTP and the Hugging Face Hub, and package remote/s3 for S3.
-func LoadFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions) (m *Model, err error) {
-	err = withSource(ctx, h, fsys, name, opts, func(to target.Target, src *source, chosen *weights.Options) error {
-		loaded, err := weights.Load(ctx, to, src.forLoader(), chosen)
-		if err != nil {
-			return err
-		}
-		m = &Model{Metadata: src.Metadata, Conflicts: src.Conflicts, Route: loaded.Route, byName: loaded.ByName, onGPU: loaded.GPU}
-		m.Tensors = slices.Grow(m.Tensors, len(loaded.Tensors))
-		for _, t := range loaded.Tensors {
-			m.Tensors = append(m.Tensors, entries(src.Tensors).tensor(t))
-		}
-		return nil
-	})
-	return m, err
+// LoadFS is [Load] for a model in fsys, as [weights.LoadOptions.FS] takes it.
+func LoadFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions) (*Model, error) {
+	return Load(ctx, h, name, inFormat(opts, storage.Required(fsys)))
 }
 
-// withSource runs load with the headers checked, and names the package and the model in its error.
-func withSource[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions, load func(target.Target, *source, *weights.Options) error) error {
-	to, handleErr := target.Of(h)
-	in, err := weights.In(ctx, fsys)
-	if err := cmp.Or(handleErr, err); err != nil {
-		return fmt.Errorf("gguf: load %s: %w", name, err)
+// Tensors is [weights.Tensors] for a model in this format.
+func Tensors[H Handle](ctx context.Context, h H, path string, opts *LoadOptions) iter.Seq2[*OwnedTensor, error] {
+	return weights.Tensors(ctx, any(h).(weights.Handle), path, inFormat(opts, nil))
+}
+
+// TensorsFS is [Tensors] for a model in fsys.
+func TensorsFS[H Handle](ctx context.Context, h H, fsys fs.FS, name string, opts *LoadOptions) iter.Seq2[*OwnedTensor, error] {
+	return Tensors(ctx, h, name, inFormat(opts, storage.Required(fsys)))
+}
+
+// Inspect is [weights.Inspect] for a model in this format.
+func Inspect(path string) (*Contents, error) {
+	return weights.Inspect(context.Background(), path, inFormat(nil, nil))
+}
+
+// InspectFS is [Inspect] for a model in fsys. It ends early with ctx.
+func InspectFS(ctx context.Context, fsys fs.FS, name string) (*Contents, error) {
+	return weights.Inspect(ctx, name, inFormat(nil, storage.Required(fsys)))
+}
+
+// inFormat returns a copy of opts that accepts only this format, and looks in fsys if that is set.
+func inFormat(opts *LoadOptions, fsys fs.FS) *LoadOptions {
+	own := *cmp.Or(opts, &LoadOptions{})
+	own.Format = weights.GGUF
+	if fsys != nil {
+		own.FS = fsys
 	}
-	opts = cmp.Or(opts, &LoadOptions{})
-	q := weights.Query{Path: name, Format: weights.GGUF, Variant: opts.Variant}
-	defer in.PrepareFor(to, q)()
-	src, err := openSource(ctx, in, q)
-	if err != nil {
-		return fmt.Errorf("gguf: %w", err)
-	}
-	defer src.parts.close()
-	err = weights.CheckRoomForTables(len(src.Tensors))
-	if err == nil {
-		err = load(to, src, opts.forLoader(src.Tensors))
-	}
-	if err != nil {
-		return fmt.Errorf("gguf: load %s: %w", name, err)
-	}
-	return nil
+	return &own
 }

@@ -15,37 +15,44 @@ import (
 	"testing/fstest"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/gds/weights"
+	ggufformat "github.com/penstock-go/penstock/internal/format/gguf"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/gguffile"
 	"github.com/penstock-go/penstock/internal/testkit/handles"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 type folder = fstest.MapFS
 
 var hostHandle = handles.Host
 
-// gpuHandle is on the double or, with PENSTOCK_TEST_GPU=1, on a real GPU.
-func gpuHandle(t *testing.T) *gds.Handle {
-	if !cuda.Built {
-		testkit.Lacks(t, testkit.CUDAOp, "it is left out of this build")
-	} else if !cudadouble.RealGPU() {
-		cudadouble.Need(t)
+type (
+	file = gguffile.File
+	key  = gguffile.Key
+)
+
+const alignmentKey = "general.alignment"
+
+var check = testkit.Check
+
+func numberOf(dtype DType) (number uint32) {
+	for ggufformat.DTypeOf(number) != dtype {
+		number++
 	}
-	h, err := gds.New(gds.Config{Mode: gds.ModeStaged, StagingBytes: 8 << 20})
-	check(t, err)
-	t.Cleanup(func() { check(t, h.Close()) })
-	return h
+	return number
+}
+
+func random(name string, dtype DType, shape ...int64) gguffile.Tensor {
+	data := testkit.Random(uint64(name[len(name)-1])<<8+uint64(numberOf(dtype)), int(Info{DType: dtype, Shape: shape}.Size()))
+	return gguffile.Tensor{Name: name, Type: numberOf(dtype), Shape: shape, Data: data}
 }
 
 // eachSource gives the files on a disk and in memory, with the name of their folder.
 func eachSource(t *testing.T, files folder, test func(fsys fs.FS, dir string)) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, files))
-	test(weights.OS, dir)
+	test(nil, dir)
 	test(files, ".")
 }
 
@@ -56,7 +63,7 @@ func holds(t *testing.T, got []Tensor, want ...gguffile.Tensor) {
 	}
 	for i, w := range want {
 		g := got[i]
-		if g.Name != w.Name || g.Type != Type(w.Type) || !slices.Equal(g.Shape, w.Shape) {
+		if g.Name != w.Name || numberOf(g.DType) != w.Type || !slices.Equal(g.Shape, w.Shape) {
 			t.Fatalf("got %+v, want %s %d %v", g.Info, w.Name, w.Type, w.Shape)
 		}
 		if g.GPU != nil {
@@ -77,7 +84,7 @@ const everyType = `0 F32 1 4, 1 F16 1 2, 30 BF16 1 2, 28 F64 1 8, 24 I8 1 1, 25 
 
 func TestEveryWayToLoad(t *testing.T) {
 	t.Run("host", func(t *testing.T) { loadEveryWay(t, hostHandle(t)) })
-	t.Run("gpu", func(t *testing.T) { loadEveryWay(t, gpuHandle(t)) })
+	t.Run("gpu", func(t *testing.T) { loadEveryWay(t, handles.GPU(t, gds.ModeStaged)) })
 }
 
 func loadEveryWay[H Handle](t *testing.T, h H) {
@@ -87,8 +94,8 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 		var x gguffile.Tensor
 		var elems, bytes int64
 		_, err := fmt.Sscan(line, &x.Type, &x.Name, &elems, &bytes)
-		if err != nil || Type(x.Type).String() != x.Name {
-			t.Fatalf("%s is %s: %v", line, Type(x.Type), err)
+		if err != nil || string(ggufformat.DTypeOf(x.Type)) != x.Name {
+			t.Fatalf("%s is %s: %v", line, ggufformat.DTypeOf(x.Type), err)
 		}
 		x.Shape, x.Data = []int64{2, 3 * elems}, testkit.Random(uint64(x.Type), int(6*bytes))
 		all = append(all, x)
@@ -100,7 +107,7 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 		name := filepath.Join(dir, "sha256-0a1b")
 		loads := func(opts *LoadOptions, want ...gguffile.Tensor) {
 			t.Helper()
-			m, err := LoadFS(t.Context(), h, fsys, name, opts)
+			m, err := Load(t.Context(), h, name, inFormat(opts, fsys))
 			check(t, err)
 			holds(t, m.Tensors, want...)
 			holds(t, []Tensor{*m.Tensor(want[0].Name)}, want[0])
@@ -116,8 +123,10 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 		var handed []Tensor
 		var done int64
 		loads(&LoadOptions{
-			Filter:     func(x Info) bool { return x.Type == Q4_0 },
-			Parts:      func(Info) ([]Part, error) { return []Part{{Name: "lower", Slice: &Slice{0, 1, 2}}}, nil },
+			Filter: func(x Info) bool { return x.DType == Q4_0 },
+			Parts: func(Info) ([]Part, error) {
+				return []Part{{Name: "lower", Slice: &Slice{Dim: 0, Start: 1, End: 2}}}, nil
+			},
 			Into:       func(Info) (Data, error) { return Data{Host: own}, nil },
 			OnTensor:   func(x Tensor) error { handed = append(handed, x); return nil },
 			OnProgress: func(n, _ int64) { done = n },
@@ -127,19 +136,19 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 
 		corner := func(start int64) *LoadOptions {
 			return &LoadOptions{
-				Filter: func(x Info) bool { return x.Type == Q4_0 },
+				Filter: func(x Info) bool { return x.DType == Q4_0 },
 				Parts: func(Info) ([]Part, error) {
-					return []Part{{Name: "lower", Slice: &Slice{0, 1, 2}, More: []Slice{{1, start, 96}}}}, nil
+					return []Part{{Name: "lower", Slice: &Slice{Dim: 0, Start: 1, End: 2}, More: []Slice{{Dim: 1, Start: start, End: 96}}}}, nil
 				},
 			}
 		}
 		lower.Shape, lower.Data = []int64{1, 64}, lower.Data[18:]
 		loads(corner(32), lower)
-		_, err := LoadFS(t.Context(), h, fsys, name, corner(16))
+		_, err := Load(t.Context(), h, name, inFormat(corner(16), fsys))
 		testkit.Fails(t, err, fs.ErrInvalid, "block")
 
 		rest := all
-		for x, err := range TensorsFS(t.Context(), h, fsys, name, &LoadOptions{ReadAheadBytes: 2000}) {
+		for x, err := range Tensors(t.Context(), h, name, inFormat(&LoadOptions{ReadAheadBytes: 2000}, fsys)) {
 			check(t, err)
 			holds(t, []Tensor{x.Tensor}, rest[0])
 			check(t, x.Free())
@@ -149,7 +158,7 @@ func loadEveryWay[H Handle](t *testing.T, h H) {
 			t.Errorf("the loop missed %d tensors", len(rest))
 		}
 
-		_, err = LoadFS(t.Context(), h, fsys, name, &LoadOptions{Slice: Shard(1, 0, 2)})
+		_, err = Load(t.Context(), h, name, inFormat(&LoadOptions{Slice: Shard(1, 0, 2)}, fsys))
 		testkit.Fails(t, err, fs.ErrInvalid, `"Q4_0"`, "32 at a time", "only between blocks")
 	})
 }
@@ -177,10 +186,10 @@ func TestSplitModelFromAnyPart(t *testing.T) {
 	eachSource(t, asParts("m-7b", parts), func(fsys fs.FS, dir string) {
 		path := func(i int) string { return filepath.Join(dir, gguffile.PartName("m-7b", i, 3)) }
 		for _, name := range []string{dir, path(0), path(1), path(2)} {
-			m, err := LoadFS(t.Context(), h, fsys, name, nil)
+			m, err := Load(t.Context(), h, name, inFormat(nil, fsys))
 			check(t, err)
 			holds(t, m.Tensors, three().Tensors...)
-			if want := []Conflict{{"general.name", [2]string{path(0), path(2)}}}; m.Metadata["general.name"].Any() != "x" || !slices.Equal(m.Conflicts, want) {
+			if want := []Conflict{{Key: "general.name", Files: [2]string{path(0), path(2)}}}; m.TypedMetadata["general.name"].Any() != "x" || !slices.Equal(m.Conflicts, want) {
 				t.Errorf("got %v and %v", m.Metadata, m.Conflicts)
 			}
 		}
@@ -217,7 +226,7 @@ func TestBadSplitsNameTheirCause(t *testing.T) {
 			files[second] = &fstest.MapFile{Data: c.second}
 		}
 		eachSource(t, files, func(fsys fs.FS, dir string) {
-			_, err := InspectFS(t.Context(), fsys, filepath.Join(dir, first))
+			_, err := weights.Inspect(t.Context(), filepath.Join(dir, first), inFormat(nil, fsys))
 			testkit.Fails(t, err, c.is, c.cause)
 		})
 	}
@@ -261,7 +270,7 @@ func TestFolders(t *testing.T) {
 			}
 		}
 		eachSource(t, files, func(fsys fs.FS, dir string) {
-			m, err := LoadFS(t.Context(), h, fsys, dir, &LoadOptions{Variant: c.variant})
+			m, err := Load(t.Context(), h, dir, inFormat(&LoadOptions{Variant: c.variant}, fsys))
 			if c.cause == "" {
 				check(t, err)
 				holds(t, m.Tensors, three().Tensors...)
@@ -278,7 +287,7 @@ func TestParsingIsCancelled(t *testing.T) {
 		f.Keys = append(f.Keys, key{Name: fmt.Sprint(i), Value: ""})
 	}
 	eachSource(t, folder{"m": {Data: f.Bytes()}}, func(fsys fs.FS, dir string) {
-		_, err := InspectFS(testkit.EndingContext(t, 6), fsys, filepath.Join(dir, "m"))
+		_, err := weights.Inspect(testkit.EndingContext(t, 6), filepath.Join(dir, "m"), inFormat(nil, fsys))
 		testkit.Fails(t, err, context.Canceled)
 	})
 }
@@ -295,4 +304,17 @@ func TestBadArguments(t *testing.T) {
 		err = failure
 	}
 	testkit.Fails(t, err, fs.ErrNotExist, name+"x")
+}
+
+func TestGetWantsTheExactType(t *testing.T) {
+	c, err := Inspect(testkit.File(t, file{Keys: []key{{Name: "n", Value: uint8(7)}, {Name: "nested", Value: gguffile.Array{[]string{"x"}}}}}.Bytes()))
+	check(t, err)
+	nested, err := Get[[]Value](c.TypedMetadata, "nested")
+	if got := fmt.Sprint(nested); err != nil || got != `[["x"]]` || c.Metadata["n"] != "7" {
+		t.Errorf("got %s, %v, and the text %q", got, err, c.Metadata)
+	}
+	_, err = Get[uint32](c.TypedMetadata, "n")
+	testkit.Fails(t, err, fs.ErrInvalid, "uint8", "uint32")
+	_, err = Get[string](c.TypedMetadata, "absent")
+	testkit.Fails(t, err, fs.ErrNotExist, "absent")
 }

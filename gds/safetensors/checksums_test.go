@@ -19,7 +19,12 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
-const block = minBlockBytes
+const (
+	block        = 64 * kib
+	dataAlign    = 4096
+	headerSumKey = "penstock.crc32c.header"
+	blockSumsKey = "penstock.crc32c.blocks"
+)
 
 // summed saves tensors with checksums, and returns the file's name and content.
 func (on side) summed(tensors []Tensor) (string, []byte) {
@@ -72,7 +77,7 @@ func TestEveryFlippedBitOfAHeaderIsCaught(t *testing.T) {
 		if inPadding := bit > 8*400 && bit < 8*(dataAlign-2); inPadding && bit%97 != 0 {
 			continue
 		}
-		if _, err := readHeader(bytes.NewReader(flipped(file, bit)), int64(len(file))); !errors.Is(err, ErrFormat) {
+		if _, err := InspectFS(t.Context(), fstest.MapFS{"a": {Data: flipped(file, bit)}}, "a"); !errors.Is(err, ErrFormat) {
 			t.Fatalf("bit %d of byte %d: %v", bit%8, bit/8, err)
 		}
 	}
@@ -109,41 +114,6 @@ func TestDamageIsNamed(t *testing.T) {
 			on.loads(name, &LoadOptions{OnDamage: func(x Info, _ error) error { told = append(told, x.Name); return nil }}, asItIs)
 			if m := on.loads(name, &LoadOptions{Verify: VerifyNone}, asItIs); m.Unverified != 3*mib+25 || !slices.Equal(told, []string{"t1"}) {
 				on.Errorf("%d bytes are unverified; OnDamage was told of %q", m.Unverified, told)
-			}
-		}
-	})
-}
-
-func TestASliceSaysWhatItLeftUnverified(t *testing.T) {
-	const rows, width = 100, 4 * kib
-	eachTarget(t, func(on side) {
-		_, file := on.summed([]Tensor{random(1, "w", U8, rows, width)})
-		for _, c := range []struct {
-			slice      Slice
-			unverified int64
-			damage     int // in the slice, and in no block that it has whole
-		}{
-			{Slice{0, 16, 48}, 0, -1},
-			{Slice{0, 15, 50}, 3 * width, 15 * width},
-			{Slice{0, 90, 100}, 6 * width, 91 * width},
-			{Slice{1, 5, 1000}, rows * 995, 77*width + 5},
-		} {
-			load := func(file []byte, verify Verify) (unverified int64, err error) {
-				opts := &LoadOptions{Verify: verify, Slice: func(Info) (*Slice, error) { return &c.slice, nil }}
-				m, err := on.tryLoad(on.Context(), testkit.File(on, file), opts)
-				if err != nil {
-					return 0, err
-				}
-				return m.Unverified, m.Free()
-			}
-			for verify, want := range map[Verify]int64{VerifyAuto: c.unverified, VerifyAll: 0} {
-				if got, err := load(file, verify); got != want || err != nil {
-					on.Errorf("%+v, %d: %d bytes are unverified, want %d (%v)", c.slice, verify, got, want, err)
-				}
-			}
-			if c.damage >= 0 {
-				_, err := load(flipped(file, 8*(dataAlign+c.damage)), VerifyAll)
-				testkit.Fails(on, err, ErrChecksum)
 			}
 		}
 	})

@@ -1,11 +1,9 @@
 package safetensors
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +16,8 @@ import (
 
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/track"
-	"github.com/penstock-go/penstock/internal/weights"
+	stformat "github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
 // Shards have names of their own for each save, so that no save writes over a file that an index lists.
@@ -41,7 +40,7 @@ func newModelNames(name, variant string) (*modelNames, error) {
 	if strings.HasSuffix(name, fileSuffix) {
 		return nil, fmt.Errorf("the Name %q is to be given without %s", name, fileSuffix)
 	}
-	files := weights.StandardNames(name, variant)
+	files := stformat.StandardNames(name, variant)
 	return &modelNames{stem: strings.TrimSuffix(files[0], fileSuffix), single: files[0], index: files[1]}, nil
 }
 
@@ -55,37 +54,11 @@ func (n *modelNames) nameImages(images []image) {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // it cannot fail
 	for i := range images {
-		images[i].base = fmt.Sprintf(shardFormat, n.stem, i+1, len(images), id)
+		images[i].Name = fmt.Sprintf(shardFormat, n.stem, i+1, len(images), id)
 	}
 	if len(images) == 1 {
-		images[0].base = n.single
+		images[0].Name = n.single
 	}
-}
-
-// encodeIndex fails for an index that the reader would refuse.
-func encodeIndex(images []image) ([]byte, error) {
-	var index struct {
-		Metadata struct {
-			TotalSize int64 `json:"total_size"`
-		} `json:"metadata"`
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	index.WeightMap = map[string]string{}
-	for _, img := range images {
-		for _, s := range img.slots {
-			index.WeightMap[s.Name] = img.base
-		}
-		index.Metadata.TotalSize += img.dataBytes
-	}
-	text, err := json.MarshalIndent(index, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	text = append(text, '\n')
-	if _, err := readIndex(bytes.NewReader(text), int64(len(text))); err != nil {
-		return nil, unloadable(err)
-	}
-	return text, nil
 }
 
 // saveFolder makes the images the folder's checkpoint. Readers take the single file or the index, whichever they
@@ -131,7 +104,7 @@ func (f *folder) saveSingle(ctx context.Context, w *writer) error {
 		}
 		return f.Remove(join(f.dir, f.index))
 	}
-	text, err := encodeIndex(w.images)
+	text, err := stformat.EncodeIndex(w.images)
 	if err != nil {
 		return err
 	}
@@ -152,12 +125,12 @@ func (f *folder) saveSingle(ctx context.Context, w *writer) error {
 
 func (f *folder) saveShards(ctx context.Context, w *writer) error {
 	images := w.images
-	text, err := encodeIndex(images)
+	text, err := stformat.EncodeIndex(images)
 	if err != nil {
 		return err
 	}
 	for _, img := range images {
-		f.known = append(f.known, img.base)
+		f.known = append(f.known, img.Name)
 	}
 	if err := f.narrowToSingle(w.like); err != nil {
 		return err
@@ -167,7 +140,7 @@ func (f *folder) saveShards(ctx context.Context, w *writer) error {
 	}
 	// Where locks do not reach across machines, a save on another one may have swept them.
 	for _, img := range images {
-		if _, err := os.Stat(join(f.dir, img.base)); err != nil {
+		if _, err := os.Stat(join(f.dir, img.Name)); err != nil {
 			return err
 		}
 	}
@@ -211,16 +184,15 @@ func (f *folder) narrowToSingle(like string) error {
 	if _, err := os.Lstat(join(f.dir, f.index)); f.stem != vLLMStem || !errors.Is(err, fs.ErrNotExist) || f.hasOtherWeights() {
 		return nil
 	}
-	old, err := openShard(weights.FS{}, join(f.dir, f.single))
+	old, err := stformat.ReadInfos(storage.FS{}, join(f.dir, f.single))
 	if err != nil {
 		return nil
 	}
-	old.object.Close()
-	img := image{base: f.single}
-	for _, e := range old.entries {
-		img.slots, img.dataBytes = append(img.slots, slot{Info: e.Info}), img.dataBytes+e.size
+	img := image{Name: f.single}
+	for _, e := range old {
+		img.Slots, img.DataBytes = append(img.Slots, slot{Info: e}), img.DataBytes+e.Size()
 	}
-	text, err := encodeIndex([]image{img})
+	text, err := stformat.EncodeIndex([]image{img})
 	if err != nil {
 		return err
 	}
@@ -245,11 +217,11 @@ func (f *folder) tidy() {
 
 // indexed returns the shards that the index lists, and false if there is one that cannot be read.
 func (f *folder) indexed() ([]string, bool) {
-	listed, err := loadIndex(weights.FS{}, join(f.dir, f.index))
+	listed, err := stformat.IndexedShards(storage.FS{}, join(f.dir, f.index))
 	if err != nil {
 		return nil, errors.Is(err, fs.ErrNotExist)
 	}
-	return listed.shards(), true
+	return listed, true
 }
 
 // maySweep reports whether a file is a shard of ours that no other save can be waiting to list.

@@ -17,9 +17,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	stformat "github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/fusemount"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 )
 
 func TestAnIndexThatLoadWouldRefuseIsNotWritten(t *testing.T) {
-	_, err := encodeIndex([]image{{base: "../outside", slots: []slot{{Info: Info{Name: "a"}}}}})
+	_, err := stformat.EncodeIndex([]image{{Name: "../outside", Slots: []slot{{Info: Info{Name: "a"}}}}})
 	testkit.Fails(t, err, fs.ErrInvalid, "could not be loaded again")
 }
 
@@ -78,7 +79,7 @@ func TestNewWeightsInheritTheAccessOfTheOld(t *testing.T) {
 	}
 	for _, limit := range []int64{9, 0, 9} {
 		check(t, Save(t.Context(), h, dir, byteTensors(2, 9, 9), &SaveOptions{MaxShardBytes: limit}))
-		for _, base := range slices.DeleteFunc(names(t, dir), weights.IsIndex) {
+		for _, base := range slices.DeleteFunc(names(t, dir), stformat.IsIndex) {
 			var stat syscall.Stat_t
 			check(t, syscall.Stat(filepath.Join(dir, base), &stat))
 			list := make([]byte, 100)
@@ -129,9 +130,9 @@ func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
 	h, dir := hostHandle(t), foreignShards(t, t.TempDir(), byteTensors(1, 9, 9))
 	for _, limit := range []int64{0, 0, 9, 0} {
 		check(t, Save(t.Context(), h, dir, byteTensors(2, 9, 9), &SaveOptions{MaxShardBytes: limit}))
-		listed, err := loadIndex(weights.FS{}, filepath.Join(dir, indexName))
+		listed, err := stformat.IndexedShards(storage.FS{}, filepath.Join(dir, indexName))
 		check(t, err)
-		if len(listed) != 2 || slices.Contains(listed.shards(), foreignShard(0, 2)) || limit == 0 && listed["t1"] != singleName {
+		if len(listed) != 1+min(int(limit), 1) || slices.Contains(listed, foreignShard(0, 2)) || limit == 0 && listed[0] != singleName {
 			t.Errorf("the index lists %v", listed)
 		}
 		testkit.FileHolds(t, filepath.Join(dir, foreignShard(0, 2)), encode(t, byteTensors(1, 9)))
@@ -140,9 +141,9 @@ func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
 
 // takenByVLLM returns the tensors of the files that pass that rule.
 func takenByVLLM(on side, dir string) (all []Tensor) {
-	listed, err := loadIndex(weights.FS{}, filepath.Join(dir, indexName))
+	listed, err := stformat.IndexedShards(storage.FS{}, filepath.Join(dir, indexName))
 	for _, base := range names(on, dir) {
-		if strings.HasSuffix(base, fileSuffix) && (errors.Is(err, fs.ErrNotExist) || slices.Contains(listed.shards(), base)) {
+		if strings.HasSuffix(base, fileSuffix) && (errors.Is(err, fs.ErrNotExist) || slices.Contains(listed, base)) {
 			m, err := Load(on.Context(), on.host, filepath.Join(dir, base), nil)
 			check(on, err)
 			all = append(all, m.Tensors...)

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/penstock-go/penstock/internal/format"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // inMemory returns a copy of dir's files in the folder "model".
@@ -35,7 +35,7 @@ func (on side) tryLoadFS(fsys fs.FS, name string, opts *LoadOptions) (*Model, er
 }
 
 func TestLoadFS(t *testing.T) {
-	sizes := append(make([]int64, weights.HeldObjects), 3*mib+1, 7, 0, 100)
+	sizes := append(make([]int64, format.HeldFiles), 3*mib+1, 7, 0, 100)
 	want := byteTensors(1, sizes...)
 	dir := foreignShards(t, t.TempDir(), want)
 	eachTarget(t, func(on side) {

@@ -24,7 +24,7 @@ func TestEveryDType(t *testing.T) {
 		16: "I16 U16 F16 BF16", 32: "I32 U32 F32", 64: "C64 F64 I64 U64",
 	} {
 		for name := range strings.FieldsSeq(list) {
-			all = append(all, Tensor{Info{name, DType(name), []int64{3, 8}}, Data{Host: testkit.Random(uint64(len(all)), 3*bits)}})
+			all = append(all, Tensor{Info: Info{Name: name, DType: DType(name), Shape: []int64{3, 8}}, Data: Data{Host: testkit.Random(uint64(len(all)), 3*bits)}})
 		}
 	}
 	eachTarget(t, func(on side) {
@@ -35,15 +35,15 @@ func TestEveryDType(t *testing.T) {
 }
 
 func TestLegalOddities(t *testing.T) {
-	one := []Tensor{{Info{"a", U8, []int64{1}}, Data{Host: []byte{0}}}}
+	one := []Tensor{{Info: Info{Name: "a", DType: U8, Shape: []int64{1}}, Data: Data{Host: []byte{0}}}}
 	cases := map[string][]Tensor{
 		`{}`: nil, `{"__metadata__":null}`: nil, `{"__metadata__":{"":""}}`: nil,
 		" \n{ \"a\" :\t" + oneByte + "\r}  ":                                              one,
 		`{"a":{"data_offsets":[0,1],"x":[{"y":-1e3},null,"]"],"shape":[1],"dtype":"U8"}}`: one,
 		`{"\u0061":` + oneByte + `,"__metadata__":{"k":"\ud83d\ude00\ufffd\\ud800"}}`:     one,
-		`{"":{"dtype":"U8","shape":[],"data_offsets":[0,1]}}`:                             {{Info{"", U8, nil}, one[0].Data}},
-		`{"a":` + oneByte + `,"z":{"dtype":"F64","shape":[5,0],"data_offsets":[0,0]}}`:    {one[0], {Info: Info{"z", F64, []int64{5, 0}}}},
-		`{"z":{"dtype":"F4","shape":[0],"data_offsets":[0,0]}}`:                           {{Info: Info{"z", F4, []int64{0}}}},
+		`{"":{"dtype":"U8","shape":[],"data_offsets":[0,1]}}`:                             {{Info: Info{Name: "", DType: U8, Shape: nil}, Data: one[0].Data}},
+		`{"a":` + oneByte + `,"z":{"dtype":"F64","shape":[5,0],"data_offsets":[0,0]}}`:    {one[0], {Info: Info{Name: "z", DType: F64, Shape: []int64{5, 0}}}},
+		`{"z":{"dtype":"F4","shape":[0],"data_offsets":[0,0]}}`:                           {{Info: Info{Name: "z", DType: F4, Shape: []int64{0}}}},
 	}
 	eachTarget(t, func(on side) {
 		for header, want := range cases {

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/penstock-go/penstock/internal/format"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 func TestDescriptorsAreBounded(t *testing.T) {
@@ -32,7 +32,7 @@ func TestDescriptorsAreBounded(t *testing.T) {
 }
 
 func TestShardThatIsReplacedDuringALoad(t *testing.T) {
-	want, h := byteTensors(1, slices.Repeat([]int64{10}, weights.HeldObjects+1)...), hostHandle(t)
+	want, h := byteTensors(1, slices.Repeat([]int64{10}, format.HeldFiles+1)...), hostHandle(t)
 	dir := foreignShards(t, t.TempDir(), want)
 	replacing := func(i int) *LoadOptions {
 		return &LoadOptions{Filter: func(x Info) bool {
@@ -44,8 +44,8 @@ func TestShardThatIsReplacedDuringALoad(t *testing.T) {
 		}}
 	}
 	side{T: t, host: h}.loads(dir, replacing(1), want)
-	_, err := Load(t.Context(), h, dir, replacing(weights.HeldObjects))
-	if last := foreignShard(weights.HeldObjects, len(want)); !strings.Contains(fmt.Sprint(err), last+" was replaced") {
+	_, err := Load(t.Context(), h, dir, replacing(format.HeldFiles))
+	if last := foreignShard(format.HeldFiles, len(want)); !strings.Contains(fmt.Sprint(err), last+" was replaced") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -90,7 +90,7 @@ func TestLoadAgainUnderAnAddressLimit(t *testing.T) {
 
 func TestIndexBeyondItsLimitIsRefusedUnread(t *testing.T) {
 	name := put(t, t.TempDir(), indexName, []byte(`{"weight_map":{}`+strings.Repeat(" ", 100)))
-	check(t, os.Truncate(name, maxIndexBytes+1))
+	check(t, os.Truncate(name, 500_000_001))
 	_, err := Inspect(name)
 	testkit.Fails(t, err, ErrFormat, "the limit is 500000000")
 }

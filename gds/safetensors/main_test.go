@@ -130,8 +130,8 @@ func holds(t testing.TB, m *Model, want []Tensor) {
 }
 
 func random(seed uint64, name string, dtype DType, shape ...int64) Tensor {
-	info := Info{name, dtype, shape}
-	return Tensor{info, Data{Host: testkit.Random(seed, int(info.Size()))}}
+	info := Info{Name: name, DType: dtype, Shape: shape}
+	return Tensor{Info: info, Data: Data{Host: testkit.Random(seed, int(info.Size()))}}
 }
 
 // byteTensors returns one tensor of bytes for each size. The names do not depend on the seed.

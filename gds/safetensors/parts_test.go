@@ -9,16 +9,16 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/gds"
-	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tensor"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
 )
 
 func part(t testing.TB, d Data, off, n int64) Data {
-	view, err := target.Data(d).Slice(off, n)
+	view, err := tensor.Memory(d).Slice(off, n)
 	check(t, err)
-	return Data(view)
+	return tensor.Packed(view)
 }
 
 func named(name string, x Tensor) Tensor {
@@ -29,7 +29,7 @@ func named(name string, x Tensor) Tensor {
 func TestPartsHaveTheirOwnNamesAndMemory(t *testing.T) {
 	all := []Tensor{random(1, "gate_up", BF16, 64, 96), random(2, "embed", F32, 300, 8), random(3, "other", U8, 6, 10), random(4, "mine", U8, 9)}
 	path := oneFile(t, all)
-	gate, up, columns := Slice{0, 8, 16}, Slice{0, 40, 48}, Slice{1, 2, 4}
+	gate, up, columns := Slice{Dim: 0, Start: 8, End: 16}, Slice{Dim: 0, Start: 40, End: 48}, Slice{Dim: 1, Start: 2, End: 4}
 	want := []Tensor{
 		named("gate", naiveSlice(all[0], gate)), named("up", naiveSlice(all[0], up)),
 		naiveSlice(all[1], columns), naiveSlice(all[2], columns), all[3],
@@ -63,7 +63,7 @@ func TestPartsHaveTheirOwnNamesAndMemory(t *testing.T) {
 }
 
 func TestCallbacksMayChangeTheShapeThatTheyAreGiven(t *testing.T) {
-	whole, columns := random(1, "w", F32, 6, 10), Slice{1, 2, 4}
+	whole, columns := random(1, "w", F32, 6, 10), Slice{Dim: 1, Start: 2, End: 4}
 	path := oneFile(t, []Tensor{whole})
 	eachTarget(t, func(on side) {
 		on.loads(path, &LoadOptions{
@@ -94,7 +94,7 @@ func TestBadDestinationsAreRefusedBeforeReading(t *testing.T) {
 			defer func() { check(on, alias.Free()) }()
 			bad[`"t0" overlaps that for "t1"`] = map[string][]Part{"t0": {{Into: Data{GPU: alias}}}, "t1": {{Into: own}}}
 			bad["goes to the host"] = map[string][]Part{"t0": {{Into: own, OnHost: true}}}
-			bad["both"] = map[string][]Part{"t0": {{Into: Data{own.GPU, make([]byte, 100)}}}}
+			bad["both"] = map[string][]Part{"t0": {{Into: Data{GPU: own.GPU, Host: make([]byte, 100)}}}}
 		}
 		for cause, parts := range bad {
 			_, err := on.tryLoad(on.Context(), path, &LoadOptions{Parts: func(i Info) ([]Part, error) { return parts[i.Name], nil }})
@@ -124,7 +124,7 @@ func TestNarrowSlicesObeyTheMode(t *testing.T) {
 	_, err := inMode(gds.ModeDirect).tryLoad(t.Context(), path, opts)
 	testkit.Fails(t, err, errors.ErrUnsupported, "direct mode")
 
-	want := naiveSlice(x, Slice{1, 0, 512})
+	want := naiveSlice(x, Slice{Dim: 1, Start: 0, End: 512})
 	if m := inMode(gds.ModeCuFile).loads(path, opts, []Tensor{want}); m.Route.Compat != want.Size() || m.Route.Staged != 0 {
 		t.Errorf("ModeCuFile loaded by %v", m.Route)
 	}
@@ -140,7 +140,7 @@ func TestOnlyWhatRanksShareIsCached(t *testing.T) {
 		if cached := testkit.Resident(on, path); cached > 256*kib {
 			on.Errorf("a whole load left %d bytes in the cache", cached)
 		}
-		cuts := map[string]*Slice{"rows": {0, 1024, 2048}, "columns": {1, 256, 512}}
+		cuts := map[string]*Slice{"rows": {Dim: 0, Start: 1024, End: 2048}, "columns": {Dim: 1, Start: 256, End: 512}}
 		on.loads(path, &LoadOptions{Slice: func(i Info) (*Slice, error) { return cuts[i.Name], nil }},
 			[]Tensor{naiveSlice(all[0], *cuts["rows"]), naiveSlice(all[1], *cuts["columns"]), all[2]})
 		if cached := testkit.Resident(on, path); cached < 2*mib || cached > 2*mib+256*kib {

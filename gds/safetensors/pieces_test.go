@@ -9,9 +9,9 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/penstock-go/penstock/internal/format"
 	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 type placedPiece struct {
@@ -66,7 +66,7 @@ func TestAPickledValueIsNamed(t *testing.T) {
 
 // Each tensor has a piece in every shard, and there are more shards than a load keeps open.
 func TestPiecesInManyShards(t *testing.T) {
-	const shards = weights.HeldObjects + 3
+	const shards = format.HeldFiles + 3
 	want, dir := []Tensor{random(1, "a", U8, 2, shards), random(2, "b", U8, 2, shards)}, t.TempDir()
 	for i := range shards {
 		header := fmt.Sprintf(`{"__metadata__":{"DCP_SHARDING_INFO":"{\"a\":{\"saved_offsets\":[0,%d]},\"b\":{\"saved_offsets\":[0,%[1]d]}}"},`+

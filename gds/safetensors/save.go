@@ -17,7 +17,10 @@ import (
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/gpu"
+	"github.com/penstock-go/penstock/internal/core/track"
+	stformat "github.com/penstock-go/penstock/internal/format/safetensors"
 	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // SaveOptions refines a save.
@@ -144,7 +147,7 @@ func newSaver[H Handle](ctx context.Context, h H, path string, tensors []Info, o
 	if ctx == nil {
 		return s, nilctx.Err
 	}
-	if s.from, err = target.Of(h); err != nil {
+	if s.from, err = target.Of(any(h).(track.Handle)); err != nil {
 		return s, err
 	}
 	if err := s.plan(tensors, cmp.Or(opts, &SaveOptions{})); err != nil {
@@ -176,10 +179,10 @@ func (s *saver) plan(tensors []Info, opts *SaveOptions) (err error) {
 	case opts.Snapshot != nil && opts.HostSnapshot != nil:
 		return errors.New("both Snapshot and HostSnapshot are set")
 	}
-	if err := checkTensors(tensors, metadata); err != nil {
+	if err := stformat.CheckTensors(tensors, metadata); err != nil {
 		return err
 	}
-	s.images, s.metadata = layOut(tensors, opts), metadata
+	s.images, s.metadata = stformat.LayOut(tensors, opts.MaxShardBytes, opts.Checksums), metadata
 	return nil
 }
 
@@ -189,8 +192,8 @@ func (s *saver) hold(tensors []Tensor) error {
 	s.data = make([]Data, len(tensors))
 	for i, t := range tensors {
 		err := checkMemory(s.from, t.Data)
-		if size := t.Size(); err == nil && t.len() != size {
-			err = fmt.Errorf("its dtype and shape make %d bytes, but it has %d: %w", size, t.len(), fs.ErrInvalid)
+		if size := t.Size(); err == nil && tensor.Memory(t.Data).Len() != size {
+			err = fmt.Errorf("its dtype and shape make %d bytes, but it has %d: %w", size, tensor.Memory(t.Data).Len(), fs.ErrInvalid)
 		}
 		if view := gpu.Unseal(t.GPU); err == nil && t.GPU != nil {
 			if err = view.Acquire(); err == nil {
@@ -201,7 +204,7 @@ func (s *saver) hold(tensors []Tensor) error {
 			return fmt.Errorf("tensor %q: %w", clip(t.Name), err)
 		}
 		s.data[i] = t.Data
-		total += t.len()
+		total += tensor.Memory(t.Data).Len()
 	}
 	if room := int64(len(s.snapshot.bytes())); s.snapshot != (snapshot{}) && room < total {
 		return fmt.Errorf("the tensors have %d bytes, and the snapshot has room for %d: %w", total, room, fs.ErrInvalid)
@@ -210,13 +213,10 @@ func (s *saver) hold(tensors []Tensor) error {
 }
 
 func checkMemory(from target.Target, d Data) error {
-	switch {
-	case d.GPU != nil && d.Host != nil:
-		return fmt.Errorf("it has both GPU and host memory: %w", fs.ErrInvalid)
-	case d.GPU != nil && from.GPU == nil:
-		return fmt.Errorf("it is on a GPU, which needs a gds.Handle: %w", fs.ErrInvalid)
+	if d.Strides != nil {
+		return fmt.Errorf("it has Strides, and a save takes only packed memory: %w", fs.ErrInvalid)
 	}
-	return nil
+	return from.Check(tensor.Memory(d))
 }
 
 // target returns the folder, and the name in it of the file that the save replaces or supersedes.
@@ -237,7 +237,7 @@ func (s *saver) run(ctx context.Context, forPath ticket, batches iter.Seq2[[]Dat
 	w := &writer{from: s.from, host: s.from.Host, images: s.images, batches: batches, written: s.release}
 	// Only now, as thousands of tensors take a good part of the time that their snapshot does.
 	for i := range s.images {
-		if err := s.images[i].encodeHeader(s.metadata); err != nil {
+		if err := s.images[i].EncodeHeader(s.metadata); err != nil {
 			return err
 		}
 	}
@@ -251,7 +251,7 @@ func (s *saver) run(ctx context.Context, forPath ticket, batches iter.Seq2[[]Dat
 	if w.inOrder, err = commit.Probe(dir); err != nil {
 		return err
 	}
-	if w.inOrder && (s.streamed || s.images[0].blockBytes > 0) {
+	if w.inOrder && (s.streamed || s.images[0].Summed()) {
 		return fmt.Errorf("a save with checksums, or from a stream, writes the header last, and %w", commit.ErrInOrder)
 	}
 	if s.from.GPU != nil { // which writes no host memory, and a header is that
@@ -265,7 +265,7 @@ func (s *saver) run(ctx context.Context, forPath ticket, batches iter.Seq2[[]Dat
 		return w.saveFolder(ctx, s.names)
 	}
 	commit.FSOf(ctx).RemoveAllDead(dir)
-	s.images[0].base = base
+	s.images[0].Name = base
 	return w.write(ctx)
 }
 

@@ -141,11 +141,11 @@ func TestBadSavesTouchNothing(t *testing.T) {
 	h, dir, ok := hostHandle(t), t.TempDir(), byteTensors(1, 4)
 	for cause, tensors := range map[string][]Tensor{
 		"twice":         {ok[0], ok[0]},
-		"reserved":      {random(1, metadataKey, U8)},
+		"reserved":      {random(1, "__metadata__", U8)},
 		"not UTF-8":     {random(1, "\xff", U8)},
 		"unknown dtype": {random(1, "a", "F7")},
 		"negative":      {random(1, "a", U8, -1)},
-		"but it has 4":  {{Info{"a", F32, []int64{4}}, ok[0].Data}},
+		"but it has 4":  {{Info: Info{Name: "a", DType: F32, Shape: []int64{4}}, Data: ok[0].Data}},
 	} {
 		testkit.Fails(t, Save(t.Context(), h, dir+"/new", tensors, nil), fs.ErrInvalid, cause)
 	}

@@ -18,7 +18,7 @@ func naiveSlice(x Tensor, s Slice) Tensor {
 	for _, n := range x.Shape[s.Dim+1:] {
 		inner *= n
 	}
-	out := Tensor{Info: Info{x.Name, x.DType, slices.Clone(x.Shape)}}
+	out := Tensor{Info: Info{Name: x.Name, DType: x.DType, Shape: slices.Clone(x.Shape)}}
 	out.Shape[s.Dim] = s.End - s.Start
 	kept := 0
 	for row := int64(0); row < int64(len(x.Host))*4; row += inner * x.Shape[s.Dim] {
@@ -41,11 +41,11 @@ func TestSlicesMatchANaiveReference(t *testing.T) {
 		x := random(rng.Uint64(), fmt.Sprint(len(all), s), dtype, shape...)
 		all, want, cuts[x.Name] = append(all, x), append(want, naiveSlice(x, s)), &s
 	}
-	add(U8, Slice{1, 1, 2}, 700_000, 3)         // tiny rows, over several windows
-	add(U8, Slice{1, 70_000, 70_003}, 9, 99999) // wide gaps
-	add(F16, Slice{1, 5, 1029}, 100, 1500)      // the shortest rows that are read in place
-	add(U8, Slice{1, 1, 2048}, 600, 2049)       // the longest that are not
-	add(U8, Slice{1, 7, 900_001}, 5, mib+1)     // a row across the end of a shard's turn
+	add(U8, Slice{Dim: 1, Start: 1, End: 2}, 700_000, 3)         // tiny rows, over several windows
+	add(U8, Slice{Dim: 1, Start: 70_000, End: 70_003}, 9, 99999) // wide gaps
+	add(F16, Slice{Dim: 1, Start: 5, End: 1029}, 100, 1500)      // the shortest rows that are read in place
+	add(U8, Slice{Dim: 1, Start: 1, End: 2048}, 600, 2049)       // the longest that are not
+	add(U8, Slice{Dim: 1, Start: 7, End: 900_001}, 5, mib+1)     // a row across the end of a shard's turn
 	for range 300 {
 		dtype := []DType{F4, F6E2M3, U8, BF16, F32, C64}[rng.IntN(6)]
 		shape := make([]int64, 1+rng.IntN(4))
@@ -74,9 +74,9 @@ func TestShardSplitsWhatDoesNotDivide(t *testing.T) {
 	eachTarget(t, func(on side) {
 		seven, two := []int64{0, 3, 5, 7}, []int64{0, 1, 2, 2}
 		for rank := range 3 {
-			part := naiveSlice(all[0], Slice{1, seven[rank], seven[rank+1]})
+			part := naiveSlice(all[0], Slice{Dim: 1, Start: seven[rank], End: seven[rank+1]})
 			on.loads(path, &LoadOptions{Slice: Shard(1, rank, 3)}, []Tensor{part, all[1], all[2]})
-			on.loads(path, &LoadOptions{Slice: Shard(-1, rank, 3)}, []Tensor{part, naiveSlice(all[1], Slice{0, two[rank], two[rank+1]}), all[2]})
+			on.loads(path, &LoadOptions{Slice: Shard(-1, rank, 3)}, []Tensor{part, naiveSlice(all[1], Slice{Dim: 0, Start: two[rank], End: two[rank+1]}), all[2]})
 		}
 	})
 }
@@ -84,8 +84,8 @@ func TestShardSplitsWhatDoesNotDivide(t *testing.T) {
 func TestBadSlices(t *testing.T) {
 	h, path := hostHandle(t), oneFile(t, []Tensor{random(1, "a", F4, 2, 4)})
 	for s, cause := range map[Slice]string{
-		{1, 1, 3}: "within a byte", {1, 0, 1}: "within a byte",
-		{2, 0, 1}: "not within", {-1, 0, 1}: "not within", {0, 2, 1}: "not within", {0, -1, 1}: "not within", {0, 0, 3}: "not within",
+		{Dim: 1, Start: 1, End: 3}: "within a byte", {Dim: 1, Start: 0, End: 1}: "within a byte",
+		{Dim: 2, Start: 0, End: 1}: "not within", {Dim: -1, Start: 0, End: 1}: "not within", {Dim: 0, Start: 2, End: 1}: "not within", {Dim: 0, Start: -1, End: 1}: "not within", {Dim: 0, Start: 0, End: 3}: "not within",
 	} {
 		_, err := Load(t.Context(), h, path, &LoadOptions{Slice: func(Info) (*Slice, error) { return &s, nil }})
 		testkit.Fails(t, err, fs.ErrInvalid, cause)

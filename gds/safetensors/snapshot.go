@@ -48,8 +48,8 @@ func (s *saver) takeSnapshot(ctx context.Context, turn ticket) error {
 	var fromHost [][2][]byte
 	data := s.data
 	for _, img := range s.images {
-		for i, slot := range img.slots {
-			to := room[slot.off:][:slot.size]
+		for i, slot := range img.Slots {
+			to := room[slot.Off:][:slot.Bytes]
 			if from := data[i]; from.GPU != nil {
 				downloads = append(downloads, gpu.Download{From: gpu.Unseal(from.GPU), To: to})
 			} else {
@@ -57,7 +57,7 @@ func (s *saver) takeSnapshot(ctx context.Context, turn ticket) error {
 			}
 			data[i] = Data{Host: to}
 		}
-		room, data = room[img.dataBytes:], data[len(img.slots):]
+		room, data = room[img.DataBytes:], data[len(img.Slots):]
 	}
 	group.Go(func() error { return gpu.DownloadAll(ctx, downloads) })
 	for _, pair := range fromHost {

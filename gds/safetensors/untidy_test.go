@@ -16,8 +16,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 // An untidy folder is written as "FILE=CONTENT ...". The content of a safetensors file is its tensors' letters, where
@@ -40,11 +40,11 @@ func (u untidy) files(t *testing.T) fstest.MapFS {
 		switch {
 		case strings.HasPrefix(content, "'"):
 		case strings.Contains(content, ":"):
-			listed := weightMap{}
+			listed := map[string]string{}
 			for pair := range strings.SplitSeq(content, ",") {
 				listed[pair[:1]] = pair[2:]
 			}
-			data, _ = json.Marshal(map[string]weightMap{"weight_map": listed})
+			data, _ = json.Marshal(map[string]map[string]string{"weight_map": listed})
 		default:
 			data = encode(t, lettered(content))
 		}
@@ -57,7 +57,7 @@ func (u untidy) files(t *testing.T) fstest.MapFS {
 func inEachSource(t *testing.T, files fstest.MapFS, test func(fsys fs.FS, dir string)) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, files))
-	test(weights.OS, dir)
+	test(nil, dir)
 	test(files, ".")
 }
 
@@ -127,7 +127,7 @@ func TestUntidyFolders(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachSource(t, c.folder.files(t), func(fsys fs.FS, dir string) {
-				m, err := LoadFS(t.Context(), h, fsys, dir, &c.opts)
+				m, err := Load(t.Context(), h, dir, inFormat(&c.opts, fsys))
 				if c.is != nil {
 					testkit.Fails(t, err, c.is, c.cause)
 					return
@@ -168,14 +168,14 @@ func TestWhatIsOddAboutShardsIsReported(t *testing.T) {
 	files["y"] = &fstest.MapFile{Data: raw(`{"__metadata__":{"step":"2","format":"pt","penstock.x":"2","only":""},"b":`+oneByte+
 		`,"c":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}`, 1)}
 	inEachSource(t, files, func(fsys fs.FS, dir string) {
-		want := []Conflict{{"step", [2]string{filepath.Join(dir, "x"), filepath.Join(dir, "y")}}}
-		c, err := InspectFS(t.Context(), fsys, dir)
+		want := []Conflict{{Key: "step", Files: [2]string{filepath.Join(dir, "x"), filepath.Join(dir, "y")}}}
+		c, err := weights.Inspect(t.Context(), dir, inFormat(nil, fsys))
 		check(t, err)
 		if _, merged := c.Metadata["only"]; !merged || c.Metadata["step"] != "1" || !slices.Equal(c.Conflicts, want) ||
 			len(c.Tensors) != 2 || len(c.PassedOver) != 1 || c.PassedOver[0].Name != "c" {
 			t.Errorf("got %+v", c)
 		}
-		m, err := LoadFS(t.Context(), hostHandle(t), fsys, dir, nil)
+		m, err := Load(t.Context(), hostHandle(t), dir, inFormat(nil, fsys))
 		if err != nil || !slices.Equal(m.Conflicts, want) {
 			t.Errorf("got %+v, %v", m, err)
 		}
@@ -208,7 +208,7 @@ func TestParsingIsCancelled(t *testing.T) {
 	index := `{"weight_map":{}` + strings.Repeat(" ", mib) + "}"
 	inEachSource(t, fstest.MapFS{"x": {Data: manyKeys(100_000)}, "x.json": {Data: []byte(index)}}, func(fsys fs.FS, dir string) {
 		for _, name := range []string{"x", "x.json"} {
-			_, err := InspectFS(testkit.EndingContext(t, 8), fsys, filepath.Join(dir, name))
+			_, err := weights.Inspect(testkit.EndingContext(t, 8), filepath.Join(dir, name), inFormat(nil, fsys))
 			testkit.Fails(t, err, context.Canceled)
 		}
 	})

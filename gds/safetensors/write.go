@@ -12,9 +12,9 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/commit"
-	"github.com/penstock-go/penstock/internal/core/crc"
 	"github.com/penstock-go/penstock/internal/core/hostio"
 	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // A writer deals the bytes of one save to its files, and commits each when it is full.
@@ -56,7 +56,7 @@ func (w *writer) write(ctx context.Context) (err error) {
 	if err := w.advance(ctx); err != nil || len(w.images) == 0 {
 		return err
 	}
-	return fmt.Errorf("the bytes end %d short of the end of tensor %q: %w", w.slots[0].size-w.filled, clip(w.slots[0].Name), fs.ErrInvalid)
+	return fmt.Errorf("the bytes end %d short of the end of tensor %q: %w", w.slots[0].Bytes-w.filled, clip(w.slots[0].Name), fs.ErrInvalid)
 }
 
 // deal notes the writes for the next bytes.
@@ -64,22 +64,22 @@ func (w *writer) deal(ctx context.Context, d Data) error {
 	if err := checkMemory(w.from, d); err != nil {
 		return fmt.Errorf("a part of a batch: %w", err)
 	}
-	for at := int64(0); at < d.len(); {
+	for at := int64(0); at < tensor.Memory(d).Len(); {
 		if err := w.advance(ctx); err != nil {
 			return err
 		}
 		if len(w.images) == 0 {
 			return fmt.Errorf("there are more bytes than the tensors have: %w", fs.ErrInvalid)
 		}
-		s, from := &w.slots[0], target.Data(d)
-		n := min(d.len()-at, s.size-w.filled)
-		if n < d.len() {
+		s, from := &w.slots[0], tensor.Memory(d)
+		n := min(tensor.Memory(d).Len()-at, s.Bytes-w.filled)
+		if n < tensor.Memory(d).Len() {
 			var err error
 			if from, err = from.Slice(at, n); err != nil {
 				return err
 			}
 		}
-		w.writes = append(w.writes, target.Write{From: from, Off: int64(len(w.images[0].header)) + s.off + w.filled, Sums: s.sums})
+		w.writes = append(w.writes, target.Write{From: from, Off: int64(len(w.images[0].Header)) + s.Off + w.filled, Sums: s.Sums})
 		at += n
 		w.filled += n
 	}
@@ -94,7 +94,7 @@ func (w *writer) advance(ctx context.Context) (err error) {
 			err = w.begin(ctx)
 		case len(w.slots) == 0:
 			err = w.commit(ctx)
-		case w.filled < w.slots[0].size:
+		case w.filled < w.slots[0].Bytes:
 			return nil
 		default:
 			w.slots, w.filled = w.slots[1:], 0
@@ -105,19 +105,16 @@ func (w *writer) advance(ctx context.Context) (err error) {
 
 func (w *writer) begin(ctx context.Context) (err error) {
 	img := &w.images[0]
-	if w.draft, err = commit.FSOf(ctx).BeginLike(join(w.dir, img.base), w.like); err != nil {
+	if w.draft, err = commit.FSOf(ctx).BeginLike(join(w.dir, img.Name), w.like); err != nil {
 		return err
 	}
-	w.slots = img.slots
+	w.slots = img.Slots
 	if w.inOrder {
-		_, err = w.draft.File.Write(img.header)
+		_, err = w.draft.File.Write(img.Header)
 		return err
 	}
-	hostio.Preallocate(w.draft.File, img.size())
-	for i := 0; i < len(img.slots) && img.blockBytes > 0; i++ {
-		s := &img.slots[i]
-		s.sums = crc.NewBlocks(crc.Grid{Off: int64(len(img.header)) + s.off, Size: s.size, BlockBytes: img.blockBytes})
-	}
+	hostio.Preallocate(w.draft.File, img.Size())
+	img.BeginSums()
 	return nil
 }
 
@@ -126,13 +123,13 @@ func (w *writer) commit(ctx context.Context) error {
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
-	if img.blockBytes > 0 {
-		if err := img.seal(); err != nil {
+	if img.Summed() {
+		if err := img.Seal(); err != nil {
 			return err
 		}
 	}
 	if !w.inOrder {
-		if err := w.writeRanges(ctx, target.Target{Host: w.host}, []target.Write{{From: target.Data{Host: img.header}}}); err != nil {
+		if err := w.writeRanges(ctx, target.Target{Host: w.host}, []target.Write{{From: target.Data{Host: img.Header}}}); err != nil {
 			return err
 		}
 	}

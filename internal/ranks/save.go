@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/core/track"
 	"github.com/penstock-go/penstock/internal/record"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
 // A Save is one rank's part in one checkpoint.
@@ -142,14 +143,14 @@ func (s *Save) progress() (p progress) {
 }
 
 // FirstRecord returns rank 0's record of a checkpoint, or nil.
-func FirstRecord(in weights.FS, path string) *record.Record {
+func FirstRecord(in storage.FS, path string) *record.Record {
 	r, _ := record.Read(in.FilesOf(path), 0)
 	return r
 }
 
 // isAt reports whether the folder of that name is this checkpoint.
 func (s *Save) isAt(name string) bool {
-	r := FirstRecord(weights.FS{}, filepath.Join(s.job.Dir, name))
+	r := FirstRecord(storage.FS{}, filepath.Join(s.job.Dir, name))
 	return r != nil && r.SameSave(&s.Record)
 }
 
@@ -177,7 +178,7 @@ func (s *Save) commit(ctx context.Context) error {
 
 func (s *Save) rename(ctx context.Context) (won bool, err error) {
 	disk, path := commit.FSOf(ctx), filepath.Join(s.job.Dir, s.name)
-	if _, err := safetensors.InspectFS(ctx, weights.OS, s.draft); err != nil {
+	if _, err := weights.Inspect(ctx, s.draft, nil); err != nil {
 		return false, err
 	}
 	s.inherit(path)
@@ -193,7 +194,7 @@ func (s *Save) rename(ctx context.Context) (won bool, err error) {
 	case !errors.Is(err, fs.ErrExist):
 		return false, err
 	}
-	if old := FirstRecord(weights.FS{}, path); old != nil && old.Job == s.job.id && old.Save > s.Record.Save {
+	if old := FirstRecord(storage.FS{}, path); old != nil && old.Job == s.job.id && old.Save > s.Record.Save {
 		return false, fmt.Errorf("a later save has taken its place: %w", fs.ErrExist)
 	}
 	if err := s.job.CheckReplaceable(s.name); err != nil {

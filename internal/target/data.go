@@ -2,7 +2,7 @@ package target
 
 import "github.com/penstock-go/penstock/gds"
 
-// Data is bytes in one of the two memories. It converts to and from safetensors.Data.
+// Data is bytes in one of the two memories.
 type Data struct {
 	GPU  *gds.Buffer
 	Host []byte

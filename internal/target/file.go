@@ -58,7 +58,7 @@ type Read struct {
 	track.Extra
 }
 
-// A Write is bytes in the target's own memory, and their place in a file of the target.
+// A Write is bytes, and their place in a file of the target. A GPU target writes from either memory.
 type Write struct {
 	File File
 	From Data
@@ -85,49 +85,46 @@ func (r hostRequest) Route() gds.Route {
 
 // StartRead starts reads as one request.
 func (t Target) StartRead(ctx context.Context, reads ...Read) Request {
-	if slices.ContainsFunc(reads, func(r Read) bool { return r.Sums != nil || r.Landing.Strided() }) {
-		extras := make([]track.Extra, len(reads))
-		for i := range reads {
-			extras[i] = reads[i].Extra
-		}
-		ctx = track.WithExtras(ctx, extras)
-	}
-	if t.GPU != nil {
-		ranges := make([]gds.RowRange, len(reads))
-		for i, r := range reads {
-			ranges[i] = gds.RowRange{File: r.File.(*gds.File), Buf: r.Into.GPU, Host: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
-		}
-		return t.GPU.StartReadRows(ctx, ranges)
-	}
-	ranges := make([]aio.RowRange, len(reads))
-	for i, r := range reads {
-		ranges[i] = aio.RowRange{File: r.File.(*aio.File), Buf: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
-	}
-	return hostRequest{t.Host.StartReadRows(ctx, ranges)}
+	return t.start(ctx, false, slices.ContainsFunc(reads, func(r Read) bool { return r.Sums != nil || r.Indirect() }), reads)
 }
 
 // StartWrite starts writes as one request.
 func (t Target) StartWrite(ctx context.Context, writes ...Write) Request {
-	if t.GPU != nil {
-		ranges := make([]gds.Range, len(writes))
-		for i, w := range writes {
-			ranges[i] = gds.Range{File: w.File.(*gds.File), Buf: w.From.GPU, Off: w.Off}
-		}
-		return t.GPU.StartWriteRanges(ctx, ranges)
-	}
-	ranges := make([]aio.Range, len(writes))
-	for i, w := range writes {
-		ranges[i] = aio.Range{File: w.File.(*aio.File), Buf: w.From.Host, Off: w.Off}
-	}
-	return hostRequest{t.Host.StartWriteRanges(ctx, ranges)}
+	return t.start(ctx, true, false, asRanges(writes))
 }
 
 // StartWriteJoined is StartWrite for the tensors of a file, in its order. Neighbours share aligned writes, and every
 // byte goes into its sums.
 func (t Target) StartWriteJoined(ctx context.Context, writes []Write) Request {
-	extras := make([]track.Extra, len(writes))
+	return t.start(ctx, true, true, asRanges(writes))
+}
+
+func asRanges(writes []Write) []Read {
+	all := make([]Read, len(writes))
 	for i, w := range writes {
-		extras[i] = track.Extra{Sums: w.Sums, SumAll: true}
+		all[i] = Read{File: w.File, Into: w.From, Rows: aio.Rows{Off: w.Off, Size: w.From.Len(), Count: 1}, Extra: track.Extra{Sums: w.Sums}}
 	}
-	return t.StartWrite(track.WithExtras(ctx, extras), writes...)
+	return all
+}
+
+func (t Target) start(ctx context.Context, write, withExtras bool, all []Read) Request {
+	spec := track.Spec{Write: write}
+	if withExtras {
+		spec.Extras = make([]track.Extra, len(all))
+		for i := range all {
+			spec.Extras[i] = all[i].Extra
+		}
+	}
+	if t.GPU != nil {
+		ranges := make([]gds.RowRange, len(all))
+		for i, r := range all {
+			ranges[i] = gds.RowRange{File: r.File.(*gds.File), Buf: r.Into.GPU, Host: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
+		}
+		return track.Start(ctx, t.GPU, spec, ranges)
+	}
+	ranges := make([]aio.RowRange, len(all))
+	for i, r := range all {
+		ranges[i] = aio.RowRange{File: r.File.(*aio.File), Buf: r.Into.Host, Rows: r.Rows, Shared: r.Shared}
+	}
+	return hostRequest{track.Start(ctx, t.Host, spec, ranges)}
 }

@@ -8,11 +8,10 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/track"
 )
-
-// A Handle is one of either kind.
-type Handle interface{ *gds.Handle | *aio.Handle }
 
 // A Target is a handle and its kind of memory. One field is set.
 type Target struct {
@@ -20,15 +19,42 @@ type Target struct {
 	Host *aio.Handle
 }
 
-// Of returns the target of h. It fails, with [fs.ErrInvalid], only for nil.
-func Of[H Handle](h H) (Target, error) {
-	if h == nil {
-		return Target{}, fmt.Errorf("the handle is nil: %w", fs.ErrInvalid)
+// Of returns the target of h. It fails, with [fs.ErrInvalid], for nil and for a type that only embeds a handle.
+func Of(h track.Handle) (t Target, err error) {
+	t.GPU, _ = h.(*gds.Handle)
+	t.Host, _ = h.(*aio.Handle)
+	if t == (Target{}) {
+		err = fmt.Errorf("the handle is nil, or is neither a *gds.Handle nor an *aio.Handle: %w", fs.ErrInvalid)
 	}
-	if gpu, ok := any(h).(*gds.Handle); ok {
-		return Target{GPU: gpu}, nil
+	return t, err
+}
+
+// Handle returns the one that is set.
+func (t Target) Handle() track.Handle {
+	if t.GPU != nil {
+		return t.GPU
 	}
-	return Target{Host: any(h).(*aio.Handle)}, nil
+	return t.Host
+}
+
+// Check reports why the target's handle could not move d.
+func (t Target) Check(d Data) error {
+	switch {
+	case d.GPU == nil:
+		return nil
+	case d.Host != nil:
+		return fmt.Errorf("it has both GPU and host memory: %w", fs.ErrInvalid)
+	case t.GPU == nil:
+		return fmt.Errorf("its memory is on a GPU, which needs a gds.Handle: %w", fs.ErrInvalid)
+	}
+	view := gpu.Unseal(d.GPU)
+	if err := view.Check(); err != nil {
+		return err
+	}
+	if have, want := int(view.Origin().Device.Device()), t.GPU.Config().Device; have != want {
+		return fmt.Errorf("its memory is on GPU %d, and the handle is for GPU %d: %w", have, want, fs.ErrInvalid)
+	}
+	return nil
 }
 
 // String names the memory, as in "the host has 5 GiB free".

@@ -113,17 +113,17 @@ func (f *fetch) move(window *pieces, start, end int64) error {
 	switch {
 	case to == nil:
 		return f.moveToGPU(window, start, end)
-	case len(window.list) > 1 || first.Len < end-start || f.req.Landing(first.Index).Strided():
+	case len(window.list) > 1 || first.Len < end-start || f.req.Extra(first.Index).Indirect():
 		return f.gather(window, start, end)
 	}
 	if err := f.span.read(to[first.Pos:][:first.Len:first.Len], start); err != nil {
 		return err
 	}
-	f.delivered(first, to[first.Pos:])
+	f.received(first, to[first.Pos:])
 	return nil
 }
 
-func (f *fetch) delivered(p track.Piece, packed []byte) {
+func (f *fetch) received(p track.Piece, packed []byte) {
 	f.req.Sum(p.Index, p.Pos, packed[:p.Len])
 	f.req.Record(p, p.Len, nil)
 	f.tally.Bytes[route.Source] += p.Len
@@ -142,15 +142,15 @@ func (f *fetch) gather(window *pieces, start, end int64) error {
 	}
 	for _, p := range window.list {
 		rows := buf[window.start(p)-start:]
-		packed := rows
-		if landing := f.req.Landing(p.Index); landing.Strided() {
-			window.pack(p, packed, rows)
-			landing.Scatter(f.host(p), p.Pos, packed[:p.Len])
-		} else {
+		packed, indirect := rows, f.req.Extra(p.Index).Indirect()
+		if !indirect {
 			packed = f.host(p)[p.Pos:]
-			window.pack(p, packed, rows)
 		}
-		f.delivered(p, packed)
+		window.pack(p, packed, rows)
+		f.received(p, packed)
+		if indirect {
+			f.req.Deliver(p.Index, p.Pos, packed[:p.Len], f.host(p))
+		}
 	}
 	return nil
 }

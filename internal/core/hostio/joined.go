@@ -7,7 +7,7 @@ import (
 )
 
 // A joined is pieces that are moved as one, through a bounce buffer: small neighbours of a read, neighbours of a
-// write, or a piece that lands with gaps.
+// write, or a piece that lands with gaps or only in part.
 type joined struct {
 	pieces []track.Piece
 	ranges []Range
@@ -55,8 +55,8 @@ func (j *joined) finish(t *Transfer, req *track.Request) {
 		moved := rest[:min(p.Len, int64(len(rest)))]
 		rest = rest[len(moved):]
 		req.Sum(p.Index, p.Pos, moved)
-		if !t.Write && len(moved) > 0 {
-			req.Landing(p.Index).Scatter(j.ranges[p.Index].Buf, p.Pos, moved)
+		if !t.Write {
+			req.Deliver(p.Index, p.Pos, moved, j.ranges[p.Index].Buf)
 		}
 		if n := int64(len(moved)); n < p.Len {
 			req.Record(p, n, t.Err)

@@ -84,7 +84,7 @@ func start(lane *Lane[chunk], b *track.Batch[[]Range]) {
 		File: r.File, Write: req.Write, Off: e.FileOffset(piece.Pos), Spacing: e.SpacingOf(piece), Shared: e.Shared,
 	}
 	c := chunk{req: req, piece: piece}
-	if len(b.Pieces) > 1 || req.Landing(piece.Index).Strided() {
+	if len(b.Pieces) > 1 || req.Extra(piece.Index).Indirect() {
 		c.joined = join(&t, b)
 	} else {
 		t.Buf = r.Buf[piece.Pos:][:piece.Len]

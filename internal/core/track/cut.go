@@ -49,7 +49,7 @@ func (j *job[T]) cut(b *Batch[T], blockBytes int64) {
 		if n <= 0 {
 			return
 		}
-		if l := j.req.Landing(j.index); b.SingleRows && l.Strided() {
+		if l := j.req.Extra(j.index).Landing; b.SingleRows && l.Strided() {
 			n = min(n, l.RestOfRow(j.pos))
 		}
 		b.Pieces = append(b.Pieces, Piece{j.index, j.pos, n})
@@ -62,7 +62,7 @@ func (j *job[T]) cut(b *Batch[T], blockBytes int64) {
 // to be cut within a row, and -1 if the batch is full.
 func (c *cutter) wholeRows(e *Extent, pos int64, first bool) int64 {
 	s := e.Spacing
-	if !s.Strided() || s.Size >= wideRowBytes || pos%s.Size != 0 {
+	if !s.Strided() || s.Size >= WideRowBytes || pos%s.Size != 0 {
 		return 0
 	}
 	rows := min((e.Len-pos)/s.Size, c.room/s.Size, c.span/s.Stride)

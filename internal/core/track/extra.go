@@ -8,13 +8,17 @@ import (
 
 // An Extra is what loads and saves of tensors ask of an extent, beyond what a public range can say.
 type Extra struct {
-	// Sums, if set, is given the bytes that pass through host memory.
+	// Sums, if set, is given every byte of the extent. What cuFile moves is copied to the host for that.
 	Sums *crc.Blocks
-	// SumAll has the bytes that cuFile moves copied to the host, for Sums.
-	SumAll bool
+	// Keep, if set, is the rows of the file that reach the buffer. The rest of the extent is read only for Sums. Positions
+	// in the buffer then count from Keep's first byte, which may lie before the extent.
+	Keep *Rows
 	// Landing is where the packed bytes of a read go in their buffer, if it has gaps.
 	Landing Landing
 }
+
+// Indirect reports whether a read has to pass through other memory on its way to the buffer.
+func (x Extra) Indirect() bool { return x.Keep != nil || x.Landing.Strided() }
 
 // A Landing is rows in memory. The first Skip bytes of the first row are not the extent's.
 type Landing struct {
@@ -28,8 +32,62 @@ func (l Landing) Place(pos int64) int64 { return l.Distance(l.Skip + pos) }
 // RestOfRow returns how many bytes from pos on have no gap between them, in a landing that has gaps.
 func (l Landing) RestOfRow(pos int64) int64 { return l.Size - (l.Skip+pos)%l.Size }
 
-// Scatter copies packed bytes, which start at pos, to their places in buf.
-func (l Landing) Scatter(buf []byte, pos int64, packed []byte) {
+// Extra returns that of an extent.
+func (r *Request) Extra(index int) Extra {
+	if r.Extras == nil {
+		return Extra{}
+	}
+	return r.Extras[index]
+}
+
+// Sum passes on packed bytes of an extent, which start at pos and have been moved. The sooner it is called, the more of
+// them are still in the processor's cache.
+func (r *Request) Sum(index int, pos int64, packed []byte) {
+	sums := r.Extra(index).Sums
+	for e := &r.Extents[index]; sums != nil && len(packed) > 0; {
+		n := int64(len(packed))
+		if s := e.Spacing; s.Strided() {
+			n = min(n, s.Size-pos%s.Size)
+		}
+		sums.Add(e.FileOffset(pos), packed[:n])
+		pos, packed = pos+n, packed[n:]
+	}
+}
+
+// Kept returns which of the buffer's packed bytes come from the n bytes at pos of an extent.
+func (r *Request) Kept(index int, pos, n int64) (keptPos, keptLen int64) {
+	keep := r.Extra(index).Keep
+	if keep == nil {
+		return pos, n
+	}
+	off := r.Extents[index].Off + pos
+	return keep.bytesBefore(off), keep.bytesBefore(off+n) - keep.bytesBefore(off)
+}
+
+// Pack drops from read, which is an extent's bytes from pos on, those that the extent does not keep. It works in place,
+// and returns the others with their position.
+func (r *Request) Pack(index int, pos int64, read []byte) (keptPos int64, kept []byte) {
+	keep := r.Extra(index).Keep
+	keptPos, n := r.Kept(index, pos, int64(len(read)))
+	if keep == nil || n == 0 {
+		return keptPos, read[:n]
+	}
+	row := keep.Size - keptPos%keep.Size
+	read = read[keep.Off+Spacing{keep.Size, keep.Stride}.Distance(keptPos)-r.Extents[index].Off-pos:]
+	for done, at := row, row; done < n; done, at = done+keep.Size, at+keep.Size {
+		at += keep.Stride - keep.Size
+		copy(read[done:min(done+keep.Size, n)], read[at:])
+	}
+	return keptPos, read[:n]
+}
+
+// Deliver copies read, which is an extent's bytes from pos on, to their places in its buffer. It may change read.
+func (r *Request) Deliver(index int, pos int64, read, buf []byte) {
+	pos, packed := r.Pack(index, pos, read)
+	l := r.Extra(index).Landing
+	if len(packed) == 0 {
+		return
+	}
 	at := l.Place(pos)
 	if !l.Strided() {
 		copy(buf[at:], packed)
@@ -41,46 +99,27 @@ func (l Landing) Scatter(buf []byte, pos int64, packed []byte) {
 	}
 }
 
-type extrasContext struct {
-	context.Context
-	extras []Extra
+// A Handle is an aio.Handle or a gds.Handle: only they embed a [Starter].
+type Handle interface{ isHandle() }
+
+// A Starter is embedded in a handle, under an unexported alias. It lets this module start requests with extras, and
+// adds nothing to the handle's API.
+type Starter[Range, Request any] struct {
+	start *func(context.Context, Spec, []Range) Request // a pointer keeps the handle comparable
 }
 
-// WithExtras carries an Extra for each range through a handle's public Start methods, which stay as they are. Begin takes
-// them out again, so they reach only the request that is started with exactly this context.
-//
-// The ranges of such a write are joined where they follow each other, as the tensors of a file do.
-func WithExtras(ctx context.Context, extras []Extra) context.Context {
-	return &extrasContext{ctx, extras}
+// NewStarter wraps a handle's function, which takes over the ranges.
+func NewStarter[Range, Request any](start func(context.Context, Spec, []Range) Request) Starter[Range, Request] {
+	return Starter[Range, Request]{&start}
 }
 
-func takeExtras(ctx context.Context) (context.Context, []Extra) {
-	if c, ok := ctx.(*extrasContext); ok {
-		return c.Context, c.extras
-	}
-	return ctx, nil
-}
+func (*Starter[Range, Request]) isHandle() {}
 
-// Landing returns that of an extent.
-func (r *Request) Landing(index int) Landing {
-	if r.Extras == nil {
-		return Landing{}
-	}
-	return r.Extras[index].Landing
-}
+func (s *Starter[Range, Request]) embedded() *Starter[Range, Request] { return s } //nolint:unused // Start calls it, through its interface
 
-// Sum passes on packed bytes of an extent, which start at pos and have been moved. The sooner it is called, the more of
-// them are still in the processor's cache.
-func (r *Request) Sum(index int, pos int64, packed []byte) {
-	if r.Extras == nil || r.Extras[index].Sums == nil {
-		return
-	}
-	for e := &r.Extents[index]; len(packed) > 0; {
-		n := int64(len(packed))
-		if s := e.Spacing; s.Strided() {
-			n = min(n, s.Size-pos%s.Size)
-		}
-		r.Extras[index].Sums.Add(e.FileOffset(pos), packed[:n])
-		pos, packed = pos+n, packed[n:]
-	}
+// Start starts a request on the handle h. Of spec it takes Write and Extras.
+func Start[Range, Request any](ctx context.Context, h interface {
+	embedded() *Starter[Range, Request]
+}, spec Spec, ranges []Range) Request {
+	return (*h.embedded().start)(ctx, spec, ranges)
 }

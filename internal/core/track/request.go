@@ -58,7 +58,10 @@ type Spec struct {
 	// JoinNeighbours lets a batch with OneRead hold several extents.
 	JoinNeighbours bool
 	Extents        []Extent
-	Finally        func() // runs when nothing touches the buffers any more, before the request is done
+	// Extras has one for each extent, or is nil. The extents of a write that has them are joined where they follow each
+	// other, as the tensors of a file do.
+	Extras  []Extra
+	Finally func() // runs when nothing touches the buffers any more, before the request is done
 }
 
 // A Request is done when its last hold is released. Begin gives the first hold to its caller.
@@ -96,9 +99,8 @@ type Request struct {
 // Begin enters a request, waiting while the handle has its fill of them. An extent that cannot run,
 // for whatever reason, comes back stopped.
 func (l *Ledger) Begin(ctx context.Context, spec Spec) *Request {
-	ctx, extras := takeExtras(ctx)
 	r := &Request{
-		Write: spec.Write, Extents: spec.Extents, Extras: extras, Context: ctx,
+		Write: spec.Write, Extents: spec.Extents, Extras: spec.Extras, Context: ctx,
 		ledger: l, finally: spec.Finally, blocking: spec.Blocking, copying: spec.Copy,
 		joinNeighbours: spec.JoinNeighbours, done: make(chan struct{}),
 	}

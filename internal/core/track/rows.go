@@ -6,9 +6,9 @@ import (
 	"io/fs"
 )
 
-// From this size a row is read as a range of its own. Direct I/O rounds both its ends to blocks, which
+// WideRowBytes is the size from which a row is read as a range of its own. Direct I/O rounds both its ends to blocks, which
 // then adds less than a fiftieth to what the ranks of a machine read together.
-const wideRowBytes = 256 << 10
+const WideRowBytes = 256 << 10
 
 // Rows has the fields of aio.Rows, and converts from it.
 type Rows struct{ Off, Size, Stride, Count int64 }
@@ -36,8 +36,21 @@ func (s Spacing) Span(n int64) int64 {
 	return s.Distance(n-1) + 1
 }
 
-// SetRows makes e stand for r, in a buffer of room bytes, or refuses it.
-func (e *Extent) SetRows(r Rows, room int64, shared bool) {
+// bytesBefore returns how many of the rows' bytes lie before the offset off.
+func (r *Rows) bytesBefore(off int64) int64 {
+	n := max(off-r.Off, 0)
+	if r.Count > 1 {
+		n = n/r.Stride*r.Size + min(n%r.Stride, r.Size)
+	}
+	return min(n, r.Size*r.Count)
+}
+
+// SetRows makes extent i stand for r, in a buffer of room bytes, or refuses it.
+func (s *Spec) SetRows(i int, r Rows, room int64, shared bool) {
+	e := &s.Extents[i]
+	if s.Extras != nil && s.Extras[i].Keep != nil {
+		room = maxEnd // the buffer is for the rows that are kept
+	}
 	e.Off = r.Off
 	if err := r.check(room); err != nil {
 		e.Refuse(fmt.Errorf("the rows %+v %w: %w", r, err, fs.ErrInvalid))
@@ -46,7 +59,7 @@ func (e *Extent) SetRows(r Rows, room int64, shared bool) {
 	e.Len, e.Shared = r.Size*r.Count, shared
 	if e.Len > 0 && r.Count > 1 && r.Stride > r.Size {
 		e.Spacing = Spacing{r.Size, r.Stride}
-		e.Shared = shared || r.Size < wideRowBytes
+		e.Shared = shared || r.Size < WideRowBytes
 	}
 }
 

@@ -14,26 +14,28 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/core/commit"
 	"github.com/penstock-go/penstock/internal/ranks"
 	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/target"
-	"github.com/penstock-go/penstock/internal/weights"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // A Conversion writes a model as safetensors with checksums.
 type Conversion struct {
-	From       *Contents
+	Source     *weights.Source
+	From       *weights.Contents // of Source
 	Through    target.Target
 	To         string
 	OnProgress func(done, total int64)
 }
 
 // CheckConvertible fails for a tensor whose type safetensors lacks.
-func (c *Contents) CheckConvertible() error {
-	for _, e := range c.Entries {
-		if safetensors.DType(e.Type).Bits() == 0 {
-			return fmt.Errorf("tensor %q has the type %s, which safetensors lacks. Convert a model that is not quantized", weights.Clip(e.Name), e.Type)
+func CheckConvertible(c *weights.Contents) error {
+	for _, e := range c.Tensors {
+		if e.DType.Bits() == 0 {
+			return fmt.Errorf("tensor %q has the type %s, which safetensors lacks. Convert a model that is not quantized", tensor.Clip(e.Name), e.DType)
 		}
 	}
 	return nil
@@ -44,7 +46,7 @@ func IsFileName(path string) bool { return strings.HasSuffix(strings.ToLower(pat
 
 // metadata leaves out GGUF's, which is typed and describes that format's own layout.
 func (c *Conversion) metadata() map[string]string {
-	if c.From.Format == weights.GGUF {
+	if c.From.TypedMetadata != nil {
 		return nil
 	}
 	return c.From.Metadata
@@ -52,21 +54,21 @@ func (c *Conversion) metadata() map[string]string {
 
 // Alone writes a file, or a folder of shards.
 func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []safetensors.Info, err error) {
-	return c.save(ctx, c.To, c.From.Whole(), &safetensors.SaveOptions{Checksums: true, Metadata: c.metadata(), MaxShardBytes: maxShardBytes})
+	return c.save(ctx, c.To, Whole(c.From.Tensors), &safetensors.SaveOptions{Checksums: true, Metadata: c.metadata(), MaxShardBytes: maxShardBytes})
 }
 
 func (c *Conversion) save(ctx context.Context, path string, shares []Share, opts *safetensors.SaveOptions) ([]safetensors.Info, error) {
 	infos := make([]safetensors.Info, len(shares))
 	for i, s := range shares {
-		infos[i] = safetensors.Info{Name: s.Name, DType: safetensors.DType(s.Type), Shape: s.Box.Shape}
+		infos[i] = safetensors.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape}
 	}
 	batches := func(yield func([]safetensors.Data, error) bool) {
-		for batch, err := range c.From.Stream(ctx, c.Through, shares, Options{OnProgress: c.OnProgress}) {
+		for batch, err := range Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress}) {
 			data := make([]safetensors.Data, len(batch))
 			for i, d := range batch {
-				data[i] = safetensors.Data(d)
+				data[i] = d.Data
 			}
-			if !yield(data, c.From.Explain(err)) {
+			if !yield(data, err) {
 				return
 			}
 		}
@@ -122,11 +124,11 @@ func (c *Conversion) Together(ctx context.Context, team Team) (written []safeten
 }
 
 // sharesOf deals out the tensors that lack the dimension whole, to the ranks in turn.
-func (t Team) sharesOf(c *Contents) (shares []Share, places *record.Places, err error) {
+func (t Team) sharesOf(c *weights.Contents) (shares []Share, places *record.Places, err error) {
 	places = &record.Places{}
 	var whole int
-	for _, s := range c.Whole() {
-		cut, err := weights.Shard(s.Shape, t.Dim, t.Rank, t.World)
+	for _, s := range Whole(c.Tensors) {
+		cut, err := tensor.Shard(s.Shape, t.Dim, t.Rank, t.World)
 		if err != nil {
 			return nil, nil, err
 		}

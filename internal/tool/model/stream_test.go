@@ -3,23 +3,25 @@
 package model
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tensor"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/gguffile"
-	"github.com/penstock-go/penstock/internal/weights"
 )
 
 func TestPartsAreBoundedAndInOrder(t *testing.T) {
 	for _, s := range []Share{
-		{Info{Shape: []int64{1 << 33}, Bytes: 1 << 32}, weights.Box{Start: []int64{0}, Shape: []int64{1 << 33}}},
-		{Info{Shape: []int64{3, 1, 100_000_001}, Bytes: 300_000_003}, weights.Box{Start: []int64{1, 0, 7}, Shape: []int64{2, 1, 50_000_000}}},
-		{Info{Shape: []int64{9999, 8192}, Bytes: 9999 * 8192}, weights.Box{Start: []int64{0, 4096}, Shape: []int64{9999, 4096}}},
+		{weights.Info{DType: weights.F4, Shape: []int64{1 << 33}}, tensor.Box{Start: []int64{0}, Shape: []int64{1 << 33}}},
+		{weights.Info{DType: weights.U8, Shape: []int64{3, 1, 100_000_001}}, tensor.Box{Start: []int64{1, 0, 7}, Shape: []int64{2, 1, 50_000_000}}},
+		{weights.Info{DType: weights.U8, Shape: []int64{9999, 8192}}, tensor.Box{Start: []int64{0, 4096}, Shape: []int64{9999, 4096}}},
 	} {
 		var next, all int64 // elements
 		s.eachPart(func(cuts []weights.Slice) {
@@ -29,7 +31,7 @@ func TestPartsAreBoundedAndInOrder(t *testing.T) {
 				first = first*s.Box.Shape[d] + cut.Start - s.Box.Start[d]
 				count, all, elements = count*(cut.End-cut.Start), all*s.Box.Shape[d], elements*s.Shape[d]
 			}
-			if first != next || count*s.Bytes/elements > partBytes {
+			if first != next || count*s.Size()/elements > partBytes {
 				t.Fatalf("%v: the part %v starts at %d, after %d", s.Box, cuts, first, next)
 			}
 			next += count
@@ -49,11 +51,11 @@ func TestConvertsGGUFWithATensorOfSeveralParts(t *testing.T) {
 	defer func() { testkit.Check(t, to.Close()) }()
 	// The second time there are checksums, whose blocks the parts cut.
 	for _, names := range [][2]string{{"m.gguf", "a.safetensors"}, {"a.safetensors", "b"}} {
-		contents, err := Input{Name: filepath.Join(dir, names[0])}.Inspect(t.Context())
+		src, err := weights.Open(t.Context(), filepath.Join(dir, names[0]), nil)
 		testkit.Check(t, err)
-		c := Conversion{From: contents, Through: to, To: filepath.Join(dir, names[1])}
+		c := Conversion{Source: src, From: src.Contents(), Through: to, To: filepath.Join(dir, names[1])}
 		_, err = c.Alone(t.Context(), 0)
-		testkit.Check(t, err)
+		testkit.Check(t, errors.Join(err, src.Close()))
 	}
 	m, err := safetensors.Load(t.Context(), to.Host, filepath.Join(dir, "b"), &safetensors.LoadOptions{Verify: safetensors.VerifyAll})
 	testkit.Check(t, err)

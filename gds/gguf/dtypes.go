@@ -1,0 +1,42 @@
+package gguf
+
+// The tensor types, by ggml's names. A name such as Q4_K_M is a mix of them, not a type.
+//
+//nolint:revive // without its underscore, Q4_0 would read as Q40
+const (
+	F32     DType = "F32"
+	F16     DType = "F16"
+	Q4_0    DType = "Q4_0"
+	Q4_1    DType = "Q4_1"
+	Q5_0    DType = "Q5_0"
+	Q5_1    DType = "Q5_1"
+	Q8_0    DType = "Q8_0"
+	Q8_1    DType = "Q8_1"
+	Q2_K    DType = "Q2_K"
+	Q3_K    DType = "Q3_K"
+	Q4_K    DType = "Q4_K"
+	Q5_K    DType = "Q5_K"
+	Q6_K    DType = "Q6_K"
+	Q8_K    DType = "Q8_K"
+	IQ2_XXS DType = "IQ2_XXS"
+	IQ2_XS  DType = "IQ2_XS"
+	IQ3_XXS DType = "IQ3_XXS"
+	IQ1_S   DType = "IQ1_S"
+	IQ4_NL  DType = "IQ4_NL"
+	IQ3_S   DType = "IQ3_S"
+	IQ2_S   DType = "IQ2_S"
+	IQ4_XS  DType = "IQ4_XS"
+	I8      DType = "I8"
+	I16     DType = "I16"
+	I32     DType = "I32"
+	I64     DType = "I64"
+	F64     DType = "F64"
+	IQ1_M   DType = "IQ1_M"
+	BF16    DType = "BF16"
+	TQ1_0   DType = "TQ1_0"
+	TQ2_0   DType = "TQ2_0"
+	MXFP4   DType = "MXFP4"
+	NVFP4   DType = "NVFP4"
+	Q1_0    DType = "Q1_0"
+	Q2_0    DType = "Q2_0"
+)

@@ -1,0 +1,149 @@
+package weights
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/format"
+	"github.com/penstock-go/penstock/internal/load"
+	"github.com/penstock-go/penstock/internal/target"
+	"github.com/penstock-go/penstock/internal/tensor"
+)
+
+// A selection asks the options' functions about each entry, and collects the tensors to load.
+type selection struct {
+	opts    *LoadOptions
+	to      target.Target
+	tensors []load.Selected
+	byName  map[string]int
+}
+
+// plan returns the reads of one load, and the place of each name among its tensors.
+func (s *Source) plan(ctx context.Context, to target.Target, opts *LoadOptions) (*load.Plan, map[string]int, error) {
+	if err := s.check(ctx, opts); err != nil {
+		return nil, nil, err
+	}
+	entries := s.model.Entries
+	chosen := selection{opts, to, make([]load.Selected, 0, len(entries)), make(map[string]int, len(entries))}
+	for i := range entries {
+		if err := chosen.addEntry(&entries[i]); err != nil {
+			return nil, nil, fmt.Errorf("tensor %q: %w", tensor.Clip(entries[i].Name), err)
+		}
+	}
+	mode := to.Config().Mode
+	plan, err := load.NewPlan(chosen.tensors, load.Rules{
+		Verify: opts.Verify != VerifyNone, RequireSums: opts.Verify == VerifyAll, ExactReads: mode == gds.ModeCuFile || mode == gds.ModeDirect,
+	})
+	return plan, chosen.byName, err
+}
+
+// check reports what keeps any load with these options from starting.
+func (s *Source) check(ctx context.Context, opts *LoadOptions) error {
+	switch {
+	case ctx == nil:
+		return nilctx.Err
+	case s.model == nil || s.closed.Load():
+		return fmt.Errorf("the source is not open: %w", fs.ErrClosed)
+	case opts.ReadAheadBytes < 0:
+		return fmt.Errorf("ReadAheadBytes is %d: %w", opts.ReadAheadBytes, fs.ErrInvalid)
+	case opts.Verify < VerifyAuto || opts.Verify > VerifyNone:
+		return fmt.Errorf("the option Verify is %d: %w", opts.Verify, fs.ErrInvalid)
+	}
+	if s.model.Incomplete != nil {
+		if err := s.model.Incomplete(s.in.With(ctx), opts.Filter); err != nil {
+			return err
+		}
+	}
+	var pieces int
+	for i := range s.model.Entries {
+		pieces += len(s.model.Entries[i].Pieces)
+	}
+	return format.CheckRoomForTables(pieces)
+}
+
+func (s *selection) addEntry(e *tensor.Entry) (err error) {
+	if s.opts.Filter != nil && !s.opts.Filter(copyOf(e.Info)) {
+		return nil
+	}
+	var parts []Part
+	if s.opts.Parts != nil {
+		if parts, err = s.opts.Parts(copyOf(e.Info)); err != nil {
+			return err
+		}
+	}
+	if len(parts) == 0 {
+		var only Part
+		if s.opts.Slice != nil {
+			if only.Slice, err = s.opts.Slice(copyOf(e.Info)); err != nil {
+				return err
+			}
+		}
+		return s.addPart(e, only)
+	}
+	for _, p := range parts {
+		if err := s.addPart(e, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *selection) addPart(e *tensor.Entry, p Part) error {
+	cuts := p.More
+	if p.Slice != nil {
+		cuts = append([]Slice{*p.Slice}, cuts...)
+	}
+	box, err := tensor.Cut(e.Shape, cuts...)
+	if err == nil {
+		_, err = tensor.ByteSize(e.DType, box.Shape)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", err, fs.ErrInvalid)
+	}
+	t := load.Selected{Entry: e, Start: box.Start, OnHost: p.OnHost || s.to.GPU == nil}
+	t.Info = Info{Name: cmp.Or(p.Name, e.Name), DType: e.DType, Shape: box.Shape}
+	if _, taken := s.byName[t.Name]; taken {
+		return fmt.Errorf("two tensors would be named %q. Give each part a name of its own: %w", tensor.Clip(t.Name), fs.ErrInvalid)
+	}
+	if !tensor.Memory(p.Into).Given() && p.Into.Strides == nil && s.opts.Into != nil {
+		if p.Into, err = s.opts.Into(copyOf(t.Info)); err != nil {
+			return err
+		}
+	}
+	if t.Data, err = s.fit(&t, p.Into); err != nil {
+		return err
+	}
+	s.byName[t.Name] = len(s.tensors)
+	s.tensors = append(s.tensors, t)
+	return nil
+}
+
+// fit checks the caller's memory for a tensor, and returns the part of it that the tensor spans.
+func (s *selection) fit(t *load.Selected, into Data) (Data, error) {
+	memory := tensor.Memory(into)
+	if !memory.Given() && into.Strides == nil {
+		return Data{}, nil
+	}
+	need, err := tensor.SpanBytes(t.Info, into.Strides)
+	switch {
+	case err != nil:
+	case memory.Len() < need:
+		err = fmt.Errorf("it needs %d bytes, and was given %d", need, memory.Len())
+	case into.GPU != nil && into.Host == nil && t.OnHost:
+		err = errors.New("it goes to the host, and was given GPU memory")
+	}
+	if err != nil {
+		return Data{}, fmt.Errorf("%w: %w", err, fs.ErrInvalid)
+	}
+	if err := s.to.Check(memory); err != nil {
+		return Data{}, err
+	}
+	memory, err = memory.Slice(0, need)
+	return Data{GPU: memory.GPU, Host: memory.Host, Strides: slices.Clone(into.Strides)}, err
+}

@@ -1,0 +1,22 @@
+package remote
+
+import (
+	"context"
+
+	"github.com/penstock-go/penstock/internal/storage"
+)
+
+// Importing this package lets package gds/weights take its addresses.
+func init() {
+	for _, scheme := range []string{"http", "https", "hf"} {
+		storage.Register(scheme, openDefault)
+	}
+}
+
+func openDefault(ctx context.Context, address string) (storage.Remote, string, error) {
+	fsys, name, err := Open(ctx, address, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	return fsys, name, nil
+}
