@@ -43,7 +43,6 @@ debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev linux-libc-dev make
 mkdir -p "$prefixes"
 {
   go mod download
-  go_tool golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
   go_tool golang.org/x/tools/go/analysis/passes/lostcancel/cmd/lostcancel@v0.49.0
 } &
 go_tools=$!
