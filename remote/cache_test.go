@@ -3,6 +3,7 @@
 package remote_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -12,11 +13,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/core/digest"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/servers"
 	"github.com/penstock-go/penstock/remote"
@@ -87,7 +90,7 @@ func TestAWrongHashFailsTheLoad(t *testing.T) {
 	damaged := slices.Clone(model.Files[first])
 	damaged[len(damaged)/2]++
 	hub.Blobs.Put(servers.SHA256(model.Files[first]), damaged)
-	_ = fails(t, repo, filling, nil, first, servers.SHA256(damaged), "have not been cached")
+	_ = fails(t, repo, filling, digest.ErrMismatch, first, servers.SHA256(damaged))
 	_, err := os.Lstat(inCache("snapshots", commit, first))
 	testkit.Fails(t, err, fs.ErrNotExist)
 	for _, blob := range blobs(t) {
@@ -126,16 +129,52 @@ func TestRanksFillTheCacheTogether(t *testing.T) {
 }
 
 func TestPythonsLockIsRespected(t *testing.T) {
-	hubWith(t, tiny)
+	_, commit := hubWith(t, tiny)
 	hash := servers.SHA256(tiny.Files[first])
 	lock := flock.New(inCache("../.locks/models--acme--tiny-1.5b", hash+".lock"))
 	check(t, os.MkdirAll(filepath.Dir(lock.Path()), 0o755))
 	check(t, lock.Lock())
-	loads(t, repo, filling, tiny)
-	check(t, lock.Unlock())
+	fsys, name := open(t, repo, filling)
+	_, err := servers.Load(t.Context(), fsys, name, nil)
+	check(t, err)
 	if len(blobs(t)) != 2 || slices.Contains(blobs(t), inCache("blobs", hash)) {
 		t.Errorf("the blobs are %q", blobs(t))
 	}
+	// The holder ends without having cached the file.
+	time.AfterFunc(100*time.Millisecond, func() { _ = lock.Unlock() })
+	check(t, fsys.CompleteCache(t.Context()))
+	cached(t, commit, tiny)
+}
+
+func TestAFillRepairsTheCache(t *testing.T) {
+	_, commit := hubWith(t, tiny)
+	loads(t, repo, filling, tiny)
+	for _, name := range []string{first, servers.Index} {
+		check(t, os.Truncate(inCache("snapshots", commit, name), 100))
+	}
+	loads(t, repo, filling, tiny)
+	cached(t, commit, tiny)
+}
+
+func TestTheBranchMovesLast(t *testing.T) {
+	hub := servers.StartHub(t)
+	old := hub.Commit("main", withExtras(tiny))
+	pulls(t, repo, "", nil, withExtras(tiny))
+	files := withExtras(model)
+	files["config.json"] = []byte(`{"new": 1}`)
+	commit := hub.Commit("main", files)
+
+	fsys, _, err := remote.Open(t.Context(), repo, filling)
+	check(t, err)
+	_, err = fs.ReadFile(fsys, servers.Index)
+	check(t, errors.Join(err, fsys.Close()))
+	_, err = tryLoad(t, repo, filling, &safetensors.LoadOptions{Filter: func(x safetensors.Info) bool { return x.Name < "s2" }})
+	check(t, err)
+	pulls(t, repo, "", &remote.PullOptions{Include: []string{first}}, map[string][]byte{first: files[first]})
+	testkit.FileHolds(t, inCache("refs/main"), []byte(old))
+
+	loads(t, repo, filling, model)
+	cached(t, commit, servers.Model{Files: files}) // with the configuration, which Python had offline before
 }
 
 func TestAServersNamesStayInTheCache(t *testing.T) {

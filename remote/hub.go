@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,15 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/base/modelfile"
 	"github.com/penstock-go/penstock/internal/base/redact"
+	"github.com/penstock-go/penstock/internal/core/digest"
+	"github.com/penstock-go/penstock/remote/internal/download"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
@@ -29,11 +33,21 @@ type hubStore struct {
 	settings hubSettings
 	repo     repository
 	commit   string
+	named    string // what the address names in the repository
 	cache    *hubCache
-	away     error // why the Hub is not asked, if it is not
+	fills    fills
+	// keepsReceipts is set once the cache is being filled. Until then, nothing is written to it.
+	keepsReceipts atomic.Bool
+
+	// These are set by pin.
+	away       error           // why the Hub is not asked, if it is not
+	holdsModel bool            // the cache has a whole model of this commit
+	files      map[string]bool // the commit's files and folders, if the Hub has said
+
+	failure atomic.Pointer[error] // of a request that the cache made needless
 
 	listing *semaphore.Weighted // guards tree
-	tree    map[string][]store.Info
+	tree    *hubTree
 }
 
 func openHub(ctx context.Context, address string, opts *Options) (*FS, string, error) {
@@ -41,14 +55,14 @@ func openHub(ctx context.Context, address string, opts *Options) (*FS, string, e
 	if err != nil {
 		return nil, "", err
 	}
-	h := &hubStore{repo: repo, listing: semaphore.NewWeighted(1)}
+	h := &hubStore{repo: repo, named: name, listing: semaphore.NewWeighted(1)}
 	if h.settings, err = settingsFor(opts); err != nil {
 		return nil, "", err
 	}
 	if h.url, err = parseURL(h.settings.Endpoint + "/"); err != nil {
 		return nil, "", fmt.Errorf("the Hub's endpoint (HF_ENDPOINT): %w", err)
 	}
-	h.header = headerFor(h.url, nil)
+	h.header, h.base = headerFor(h.url, nil), strings.TrimSuffix(h.url.Path, "/")
 	if h.settings.Token != "" {
 		h.header.Set("Authorization", "Bearer "+h.settings.Token)
 	}
@@ -60,132 +74,173 @@ func openHub(ctx context.Context, address string, opts *Options) (*FS, string, e
 		h.client.Close()
 		return nil, "", err
 	}
-	h.cache.commit = h.commit
-	return &FS{files: store.NewFS(ctx, h), cache: h.cache}, name, nil
-}
-
-// pin finds the commit. Without the Hub it is the one that the cache saw last.
-func (h *hubStore) pin(ctx context.Context) error {
-	if h.settings.offline {
-		h.away = store.Explained("HF_HUB_OFFLINE is set. Unset it to ask the Hub", fs.ErrNotExist)
-	}
-	if commitPattern.MatchString(h.repo.revision) {
-		h.commit = h.repo.revision
-		return nil
-	}
-	if h.away == nil {
-		var answer struct{ SHA string }
-		_, err := h.getJSON(ctx, h.at("api", h.repo.kind, h.repo.id, "revision", url.PathEscape(h.repo.revision)), &answer)
-		switch {
-		case err == nil && !commitPattern.MatchString(answer.SHA):
-			return fmt.Errorf("%s names no commit for the revision, so it is not the Hub. Check HF_ENDPOINT", h.url.Host)
-		case !store.Unavailable(err):
-			h.commit = answer.SHA
-			return err
-		}
-		h.away = err
-	}
-	if h.commit = h.cache.ref(); h.commit == "" {
-		return h.notCached(h.away)
-	}
-	if !h.settings.offline {
-		h.client.Logger().WarnContext(ctx, "the Hub cannot be reached, so the cached revision is used", "commit", h.commit, "cause", h.away.Error())
-	}
-	return nil
-}
-
-// notCached is for when the Hub is not to be had. If the commit is cached, a name that it lacks is taken not to exist, so that
-// a loader goes on to the next that it may have.
-func (h *hubStore) notCached(why error) error {
-	err := fmt.Errorf("it is not in the cache, and %w", why)
-	if h.cache.holdsSnapshot() {
-		return store.Explained(err.Error(), why, fs.ErrNotExist)
-	}
-	return err
+	h.cache = h.cache.at(h.commit)
+	h.holdsModel = h.cache.holdsModel(name)
+	h.fills.ctx = ctx
+	h.keepsReceipts.Store(opts.FillCache)
+	return &FS{files: store.NewFS(ctx, h), hub: h}, name, nil
 }
 
 // at returns a URL of the endpoint. The parts are escaped already.
 func (h *hubStore) at(parts ...string) *url.URL { return h.url.JoinPath(parts...) }
 
 func (h *hubStore) Find(ctx context.Context, name string) (*store.Node, error) {
+	// A loader tries names that the repository may not have. With a whole model in the cache, it is not kept waiting for those.
+	optional := h.holdsModel && !h.files[name] && name != h.named
+	node, err := h.find(ctx, name, h.settings.FillCache, optional)
+	if err == nil && !node.Folder && h.settings.FillCache {
+		node.OnOpen = func() (aio.StreamingSource, error) { return h.beginFill(node) }
+	}
+	return node, err
+}
+
+// find looks in the cache, and then asks the Hub. With check it hashes a cached file that Penstock has not verified yet.
+func (h *hubStore) find(ctx context.Context, name string, check, optional bool) (*store.Node, error) {
 	if !isLocalName(name) {
 		return nil, fs.ErrInvalid
 	}
-	node := h.cache.find(name)
+	cached, damage := h.checked(ctx, h.cache.find(name), check)
 	switch {
-	case node != nil:
-		return node, h.remember()
-	case h.away != nil:
-		return nil, h.notCached(h.away)
-	case h.cache.knownAbsent(name):
+	case cached != nil && (cached.Folder || cached.Digest.Stated() || !check):
+		return cached, nil
+	case damage != nil && !errors.Is(damage, digest.ErrMismatch):
+		return nil, damage
+	case cached == nil && h.cache.knownAbsent(name):
 		return nil, fmt.Errorf("the repository has no such file: %w", fs.ErrNotExist)
 	}
-	node, err := h.findFile(ctx, name)
-	if store.Unavailable(err) {
-		return nil, h.notCached(err)
+	var node *store.Node
+	err := h.ask(ctx, damage == nil && (optional || cached != nil), func(retry retrier) (err error) {
+		node, err = h.findFile(ctx, retry, name, cached, check)
+		return err
+	})
+	switch {
+	case errors.As(err, new(notCached)) && cached != nil:
+		return cached, nil
+	case errors.As(err, new(notCached)) && damage != nil:
+		return nil, fmt.Errorf("the cached copy is damaged (%w), and %s", damage, errors.Unwrap(err).Error())
+	case isAbsent(err):
+		return h.findFolder(ctx, name, err)
 	}
-	if r, ok := errors.AsType[*store.Refusal](err); !ok || r.Code != "EntryNotFound" {
-		return node, err
+	return node, err
+}
+
+// checked returns a cached file unless it is damaged. A small file is always hashed, since it is not read by the loader.
+func (h *hubStore) checked(ctx context.Context, node *store.Node, check bool) (*store.Node, error) {
+	if node == nil || node.Checked || !node.Digest.Stated() {
+		return node, nil
 	}
-	tree, listErr := h.wholeTree(ctx)
-	if tree[name] != nil {
+	if kind := modelfile.Parse(node.Path); !check && (kind.Format != modelfile.NotWeights && !kind.Index || node.Bytes > 64<<20) {
+		return node, nil
+	}
+	info, err := download.CheckFile(ctx, node.Local, node.Digest)
+	if err != nil {
+		return nil, err
+	}
+	if node.Checked = true; h.keepsReceipts.Load() {
+		_ = h.cache.writeReceipt(node.Local, node.Digest, info) // without it, the file is only hashed again
+	}
+	return node, nil
+}
+
+// isAbsent reports whether the Hub has said that the commit has no such file. A mirror may give no code.
+func isAbsent(err error) bool {
+	r, ok := errors.AsType[*store.Refusal](err)
+	return ok && !errors.As(err, new(notCached)) && !errors.As(err, new(dataError)) && (r.Code == "EntryNotFound" || r.Code == "" && r.Status == http.StatusNotFound)
+}
+
+// findFolder is for a name that is no file, as absent says.
+func (h *hubStore) findFolder(ctx context.Context, name string, absent error) (*store.Node, error) {
+	folder := h.files[name]
+	if !folder && !store.NamesFile(name) {
+		err := h.ask(ctx, h.holdsModel && name != h.named, func(retry retrier) error {
+			tree, err := h.wholeTree(ctx, retry)
+			folder = err == nil && tree.folders[name] != nil
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if folder && !store.NamesFile(name) {
 		return store.Folder(name), nil
 	}
-	if listErr == nil && h.settings.FillCache {
-		listErr = h.cache.markAbsent(name)
+	if r, _ := errors.AsType[*store.Refusal](absent); h.settings.FillCache && !folder && r.Code != "" {
+		_ = h.cache.markAbsent(name) // without it, the Hub is only asked again
 	}
-	return nil, cmp.Or(listErr, err)
+	return nil, absent
 }
 
-// remember lets the revision be found without the Hub, which it may not yet be if the file was cached by its commit.
-func (h *hubStore) remember() error {
-	if !h.settings.FillCache {
-		return nil
+// A dataError is a failure of the server that the Hub has redirected to.
+type dataError struct{ error }
+
+func (d dataError) Unwrap() error { return d.error }
+
+// resolve returns where a file's bytes are, and the Hub's headers for it.
+func (h *hubStore) resolve(ctx context.Context, name string) (*url.URL, http.Header, error) {
+	data, said, err := h.locate(ctx, h.at(h.repo.page(), "resolve", h.commit, escapePath(name)))
+	if commit := said.Get(commitHeader); commit != "" && commit != h.commit {
+		return nil, nil, fmt.Errorf("the Hub was asked for the commit %s, and answered for another", h.commit)
 	}
-	return h.cache.setRef()
+	return data, said, h.explain(err)
 }
 
-func (h *hubStore) findFile(ctx context.Context, name string) (*store.Node, error) {
-	resolve := h.at(h.repo.page(), "resolve", h.commit, escapePath(name))
+// findFile asks the Hub. unnamed, if set, is a cached copy whose hash is unknown, as in a cache without symbolic links.
+func (h *hubStore) findFile(ctx context.Context, retry retrier, name string, unnamed *store.Node, check bool) (*store.Node, error) {
 	where := fmt.Sprintf("hf://%s@%s/%s", h.repo.page(), h.commit, name)
-	locate := func(ctx context.Context) (*url.URL, http.Header, error) {
-		data, said, err := h.locate(ctx, resolve)
-		if commit := said.Get(commitHeader); commit != "" && commit != h.commit {
-			return nil, nil, fmt.Errorf("the Hub was asked for the commit %s, and answered for another", h.commit)
-		}
-		return data, said, h.explain(err)
-	}
 	var data *url.URL
 	var said http.Header
-	err := h.client.Retry(ctx, where, h.settings.metadataTimeout, func(ctx context.Context) (err error) {
-		data, said, err = locate(ctx)
+	err := retry(ctx, where, h.settings.metadataTimeout, func(ctx context.Context) (err error) {
+		data, said, err = h.resolve(ctx, name)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	hash := contentHash(strings.Trim(strings.TrimPrefix(cmp.Or(said.Get(linkedHashHeader), said.Get("ETag")), "W/"), `"`))
+	stated := h.statedDigest(ctx, name, said)
 	size, sizeErr := strconv.ParseInt(said.Get(linkedSizeHeader), 10, 64)
-	if node := h.cache.findBlob(name, hash); node != nil && (sizeErr != nil || size == node.Bytes) {
-		if h.settings.FillCache {
-			err = h.cache.link(name, hash)
+	if unnamed != nil {
+		unnamed.Digest = stated
+	}
+	for _, cached := range []*store.Node{unnamed, h.cache.findBlob(name, stated)} {
+		if cached == nil || sizeErr == nil && size != cached.Bytes {
+			continue
 		}
-		return node, err
+		if node, err := h.checked(ctx, cached, check); !errors.Is(err, digest.ErrMismatch) {
+			return node, err
+		}
 	}
 	l := newLink(&h.origin, data, func(ctx context.Context) (*url.URL, error) {
-		data, _, err := locate(ctx)
+		data, _, err := h.resolve(ctx, name)
 		return data, err
 	})
 	object, err := h.client.Pin(ctx, where, l.get)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("from %s: %w", data.Host, err)
-	case sizeErr == nil && size != object.Size():
-		return nil, fmt.Errorf("the Hub says that it has %d bytes, and %s has %d", size, data.Host, object.Size())
-	case h.settings.FillCache:
-		return h.cache.fill(name, hash, object)
+	if err == nil && sizeErr == nil && size != object.Size() {
+		return nil, dataError{fmt.Errorf("the Hub says that it has %d bytes, and %s has %d", size, data.Host, object.Size())}
+	}
+	if err == nil {
+		object.SetImmutable()
+		err = object.SetDigest(stated)
+	}
+	if err != nil {
+		return nil, dataError{fmt.Errorf("from %s: %w", data.Host, err)}
 	}
 	return store.NodeOf(name, object), nil
+}
+
+// statedDigest returns a file's hash, if the Hub gives one. A mirror that follows the Hub's redirect itself may pass on the
+// CDN's ETag, which looks like a SHA-256 and is none. The listing then has the true one.
+func (h *hubStore) statedDigest(ctx context.Context, name string, said http.Header) digest.Digest {
+	if linked := hubDigest(said.Get(linkedHashHeader)); linked.Stated() {
+		return linked
+	}
+	etag := hubDigest(said.Get("ETag"))
+	if etag.Algorithm == digest.GitBlob && said.Get(commitHeader) != "" {
+		return etag
+	}
+	if tree, err := h.wholeTree(ctx, h.client.RetryBriefly); err == nil && tree.digests[name].Stated() {
+		return tree.digests[name]
+	}
+	return etag
 }
 
 // explain gives a refusal by the Hub its meaning. The code counts, whatever the status.
@@ -217,8 +272,9 @@ func (h *hubStore) explain(err error) error {
 	return r
 }
 
+func (h *hubStore) Address(name string) string { return "hf://" + h.repo.page() + "/" + name }
+
 func (h *hubStore) Close() error {
-	h.cache.close()
-	h.client.Close()
-	return nil
+	defer h.client.Close()
+	return h.endFills()
 }

@@ -191,7 +191,7 @@ func answering(part string, answer func(w http.ResponseWriter, r *http.Request))
 	}}
 }
 
-func TestAListingIsBoundedAndKeepsTheToken(t *testing.T) {
+func TestAListingIsBoundedAndStaysOnTheEndpoint(t *testing.T) {
 	hub, _ := hubWith(t, tiny)
 	list := func(answer func(w http.ResponseWriter, r *http.Request)) error {
 		hub.Set(answering("/tree/", answer))
@@ -200,11 +200,13 @@ func TestAListingIsBoundedAndKeepsTheToken(t *testing.T) {
 		return err
 	}
 	elsewhere := servers.Start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }))
-	check(t, list(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Link", "<"+elsewhere.URL+`>; rel="next"`)
+	check(t, list(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery != "cursor=2" {
+			w.Header().Set("Link", "<"+elsewhere.URL+`/tree?cursor=2>; rel="next"`)
+		}
 		fmt.Fprint(w, "[]")
 	}))
-	if got := elsewhere.Requests(); len(got) != 1 || got[0].Header.Get("Authorization") != "" {
+	if got := elsewhere.Requests(); len(got) > 0 {
 		t.Errorf("the other server got %v", got)
 	}
 	testkit.Fails(t, list(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `[{"type":"file","path":"../x"}]`) }), fs.ErrInvalid, "../x")

@@ -12,6 +12,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // hubSettings are the options, with what they leave open taken from the variables that huggingface_hub reads.
@@ -21,13 +24,19 @@ type hubSettings struct {
 	metadataTimeout time.Duration // zero for the client's
 }
 
+func (o *Options) endpoint() string {
+	return strings.TrimRight(cmp.Or(o.Endpoint, strings.TrimSpace(os.Getenv("HF_ENDPOINT")), "https://huggingface.co"), "/")
+}
+
+var errNoCache = fmt.Errorf("there is no home folder to hold the cache. Set HF_HOME: %w", fs.ErrInvalid)
+
 func settingsFor(opts *Options) (s hubSettings, err error) {
 	s.Options = *opts
-	s.Endpoint = strings.TrimRight(cmp.Or(s.Endpoint, os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
+	s.Endpoint = opts.endpoint()
 	s.CacheDir = cmp.Or(s.CacheDir, pathFrom("HF_HUB_CACHE"), pathFrom("HUGGINGFACE_HUB_CACHE"), inHome("hub"))
 	s.offline = isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE")))
 	if s.FillCache && s.CacheDir == "" {
-		return s, fmt.Errorf("there is no home folder to hold the cache. Set HF_HOME: %w", fs.ErrInvalid)
+		return s, errNoCache
 	}
 	if s.Timeout == 0 {
 		var downloadErr error
@@ -37,23 +46,30 @@ func settingsFor(opts *Options) (s hubSettings, err error) {
 			return s, err
 		}
 	}
+	from := "Options.Token"
 	if s.Token == "" && !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
-		s.Token = implicitToken()
+		s.Token, from = implicitToken()
 	}
-	s.Token = strings.TrimSpace(s.Token)
-	if strings.ContainsFunc(s.Token, func(c rune) bool { return c <= ' ' || c >= unicode.MaxASCII }) {
-		return s, fmt.Errorf("the token has a space or a character that no token has. Check HF_TOKEN, or run `hf auth login`: %w", fs.ErrInvalid)
+	s.Token = strings.TrimSpace(strings.TrimPrefix(s.Token, "\ufeff"))
+	if strings.ContainsFunc(s.Token, func(c rune) bool { return c <= ' ' || c >= unicode.MaxASCII || c == '"' || c == '\'' }) {
+		return s, fmt.Errorf("the token in %s has a space, a quote or another character that no token has. Put only the token in HF_TOKEN, or run `hf auth login`: %w",
+			from, fs.ErrInvalid)
 	}
 	return s, nil
 }
 
-func implicitToken() string {
-	if token := cmp.Or(strings.TrimSpace(os.Getenv("HF_TOKEN")), strings.TrimSpace(os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
-		return token
+// implicitToken returns the token, and the variable or file that it is from.
+func implicitToken() (token, from string) {
+	for _, variable := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"} {
+		if token := strings.TrimSpace(os.Getenv(variable)); token != "" {
+			return token, variable
+		}
 	}
 	// In a shared HF_HOME the file is another user's. A refusal says that no token was sent.
-	stored, _ := os.ReadFile(cmp.Or(pathFrom("HF_TOKEN_PATH"), inHome("token")))
-	return string(stored)
+	from = cmp.Or(pathFrom("HF_TOKEN_PATH"), inHome("token"))
+	stored, _ := os.ReadFile(from)
+	stored, _, _ = transform.Bytes(utf.BOMOverride(transform.Nop), stored) // editors on Windows write a mark, or UTF-16
+	return string(stored), from
 }
 
 // inHome returns a name in HF_HOME, or nothing if there is no such folder.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +27,10 @@ type origin struct {
 	client *store.Client
 	url    *url.URL
 	header http.Header
+	base   string // the path under which a mirror of the Hub lives, without a slash at its end
 }
+
+func (o *origin) Logger() *slog.Logger { return o.client.Logger() }
 
 // has is stricter than package http, which trusts subdomains and other ports.
 func (o *origin) has(u *url.URL) bool {
@@ -48,7 +53,7 @@ func (o *origin) send(ctx context.Context, method string, u *url.URL, header htt
 }
 
 // redirect returns where resp leads, or nil if it is no redirect. It closes one that is.
-func redirect(resp *http.Response) (*url.URL, error) {
+func (o *origin) redirect(resp *http.Response) (*url.URL, error) {
 	if resp.StatusCode/100 != 3 || resp.Header.Get("Location") == "" {
 		return nil, nil
 	}
@@ -61,19 +66,31 @@ func redirect(resp *http.Response) (*url.URL, error) {
 	case from.Scheme == "https" && to.Scheme == "http":
 		return nil, fmt.Errorf("%s redirects from https to http://%s, where anyone on the way could change the bytes", from.Host, to.Host)
 	}
+	if o.base != "" && o.has(to) && !strings.HasPrefix(to.Path, o.base+"/") && hubRoute.MatchString(to.Path) {
+		// A proxy has passed on the Hub's redirect, which knows nothing of the proxy's path.
+		to.Path, to.RawPath = o.base+to.Path, (&url.URL{Path: o.base}).EscapedPath()+to.EscapedPath()
+	}
 	return to, nil
 }
 
+var hubRoute = regexp.MustCompile(`^/api/(resolve-cache|models|datasets|spaces)/|/resolve/[0-9a-f]{40}/`)
+
 var errRedirectLoop = fmt.Errorf("the server redirects more than %d times", maxRedirects)
 
-// get follows redirects. Its answer is a success, and the Request of that has the last URL.
-func (o *origin) get(ctx context.Context, u *url.URL, header http.Header) (*http.Response, error) {
+// get follows redirects. Its answer is a success, and the Request of that has the last URL. onHub, if set, is
+// given the headers of an answer of the Hub on the way.
+func (o *origin) get(ctx context.Context, u *url.URL, header http.Header, onHub func(http.Header) error) (*http.Response, error) {
 	for range maxRedirects + 1 {
 		resp, err := o.send(ctx, http.MethodGet, u, header)
 		if err != nil {
 			return nil, err
 		}
-		next, err := redirect(resp)
+		if onHub != nil && resp.StatusCode < http.StatusBadRequest && resp.Header.Get(commitHeader) != "" {
+			if err := onHub(resp.Header); err != nil {
+				return nil, errors.Join(err, resp.Body.Close())
+			}
+		}
+		next, err := o.redirect(resp)
 		switch {
 		case err != nil:
 			return nil, err
@@ -96,16 +113,15 @@ func (o *origin) get(ctx context.Context, u *url.URL, header http.Header) (*http
 	return nil, errRedirectLoop
 }
 
-// locate follows the redirects of a URL of the Hub until they leave its server. It returns where the bytes are, and
-// what the Hub says of them: the next server's headers are of no use.
+// locate follows the redirects of a URL of the Hub until they leave the Hub. It returns where the bytes are, and what the
+// Hub says of them: the next server's headers are of no use. A mirror may first redirect to the same file on another Hub.
 func (o *origin) locate(ctx context.Context, u *url.URL) (*url.URL, http.Header, error) {
-	hub := origin{url: u}
 	for range maxRedirects + 1 {
 		resp, err := o.send(ctx, http.MethodHead, u, http.Header{"Accept-Encoding": {"identity"}})
 		if err != nil {
 			return nil, nil, err
 		}
-		next, err := redirect(resp)
+		next, err := o.redirect(resp)
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -113,7 +129,7 @@ func (o *origin) locate(ctx context.Context, u *url.URL) (*url.URL, http.Header,
 			return nil, nil, store.Refused(resp).Err()
 		case next == nil:
 			return u, resp.Header, resp.Body.Close()
-		case !hub.has(next) || resp.Header.Get(linkedHashHeader) != "":
+		case resp.Header.Get(linkedHashHeader) != "", !(&origin{url: u}).has(next) && (resp.Header.Get(commitHeader) != "" || !hubRoute.MatchString(next.Path)):
 			return next, resp.Header, nil
 		}
 		u = next
@@ -126,6 +142,7 @@ type link struct {
 	origin *origin
 	// renew returns a URL in place of one that has expired.
 	renew    func(context.Context) (*url.URL, error)
+	onHub    func(http.Header) error // may be nil
 	renewing *semaphore.Weighted
 	current  atomic.Pointer[target]
 }
@@ -160,7 +177,7 @@ func (l *link) get(ctx context.Context, header http.Header) (*http.Response, err
 func (l *link) ask(ctx context.Context, t *target, header http.Header) (*http.Response, error) {
 	t.asking.RLock()
 	defer t.asking.RUnlock()
-	resp, err := l.origin.get(ctx, t.url, header)
+	resp, err := l.origin.get(ctx, t.url, header, l.onHub)
 	if err != nil {
 		return nil, err
 	}

@@ -44,12 +44,14 @@ type Options struct {
 	// Logger, if set, is told of each retry at the debug level. It is warned of a long wait, and of a revision that is
 	// taken from the cache because the Hub cannot be reached.
 	Logger *slog.Logger
+
+	patient bool // wait for the Hub even if the cache has a model
 }
 
 // An FS is files on a server. They are [io.ReaderAt], and any goroutine may use it.
 type FS struct {
 	files store.FS
-	cache *hubCache // nil for a web server
+	hub   *hubStore // nil for a web server
 }
 
 // Open returns the file system that holds what address names, and its name there. opts may be nil.
@@ -62,6 +64,7 @@ type FS struct {
 // The methods of the FS and of its files end with ctx. A load has its own context.
 func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name string, err error) {
 	opts = cmp.Or(opts, &Options{})
+	address = strings.TrimSpace(address)
 	scheme, rest, _ := strings.Cut(address, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case ctx == nil:
@@ -101,17 +104,27 @@ func (f *FS) ReadDir(name string) ([]fs.DirEntry, error) { return f.files.ReadDi
 // WithContext returns the same files, for calls that end with ctx in place of Open's.
 func (f *FS) WithContext(ctx context.Context) fs.FS { return f.files.WithContext(ctx) }
 
-// CompleteCache fetches what filters and slices have skipped of the files that have been opened, so that these enter the
-// cache too. Call it after a load. It does nothing without [Options.FillCache].
+// Variant returns what follows the colon in an address such as hf://owner/name:Q4_K_M. A load takes it as its default.
+func (f *FS) Variant() string {
+	if f.hub == nil {
+		return ""
+	}
+	return f.hub.repo.variant
+}
+
+// CompleteCache returns once every file that has been opened is in the cache, with the other shards of its model. It fetches
+// what filters and slices have skipped, and waits for files that another process is fetching. Call it after a load. It does
+// nothing without [Options.FillCache].
 func (f *FS) CompleteCache(ctx context.Context) error {
-	if f.cache == nil {
+	if f.hub == nil || !f.hub.settings.FillCache {
 		return nil
 	}
-	if err := f.cache.complete(ctx); err != nil {
+	if err := f.hub.completeFills(ctx); err != nil {
 		return fmt.Errorf("remote: %w", err)
 	}
 	return nil
 }
 
-// Close closes the connections, and deletes what has not entered the cache. Close the files first.
+// Close closes the connections, and deletes what has not entered the cache. If a whole model has, the cache's branch moves to
+// its commit. Close the files first.
 func (f *FS) Close() error { return f.files.Close() }

@@ -11,21 +11,27 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/penstock-go/penstock/internal/base/redact"
+	"github.com/penstock-go/penstock/internal/core/digest"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
 // A webStore is a folder on a server that has only GET.
 type webStore struct {
 	origin
-	named string // the address's last element, or "."
+	named  string                 // the address's last element, or "."
+	commit atomic.Pointer[string] // the first that was stated, if the server is the Hub
 }
 
 func openWeb(ctx context.Context, address string, opts *Options) (*FS, string, error) {
 	u, err := parseURL(address)
 	if err != nil {
 		return nil, "", err
+	}
+	if onHub, ok := hubPage(u, opts.endpoint()); ok {
+		return openHub(ctx, onHub, opts)
 	}
 	w := &webStore{origin: origin{url: u, header: headerFor(u, opts.Header)}, named: "."}
 	if _, last := path.Split(u.Path); last != "" {
@@ -82,24 +88,65 @@ func (w *webStore) urlOf(name string) *url.URL {
 func (w *webStore) Find(ctx context.Context, name string) (*store.Node, error) {
 	u := w.urlOf(name)
 	where := redact.Address(u.String())
-	l := newLink(&w.origin, u, func(ctx context.Context) (*url.URL, error) {
-		resp, err := w.get(ctx, u, http.Header{"Range": {"bytes=0-0"}})
+	var stated atomic.Pointer[digest.Digest]
+	stated.Store(&digest.Digest{})
+	unstated := stated.Load()
+	onHub := func(said http.Header) error {
+		d := hubDigest(said.Get(linkedHashHeader))
+		commit := said.Get(commitHeader)
+		if w.commit.CompareAndSwap(nil, &commit); commit != *w.commit.Load() && (!d.Stated() || d != *stated.Load()) {
+			return store.Changed("the Hub's branch has moved to another commit; an hf:// address keeps to one")
+		}
+		if d.Stated() {
+			stated.CompareAndSwap(unstated, &d)
+		}
+		return nil
+	}
+	follow := func(ctx context.Context) (*http.Response, error) {
+		resp, err := w.get(ctx, u, http.Header{"Range": {"bytes=0-0"}}, onHub)
 		if err != nil {
 			return nil, explainWeb(err)
 		}
-		return resp.Request.URL, resp.Body.Close()
+		return resp, resp.Body.Close()
+	}
+	l := newLink(&w.origin, u, func(ctx context.Context) (*url.URL, error) {
+		resp, err := follow(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return resp.Request.URL, nil
 	})
+	l.onHub = onHub
 	object, err := w.client.Pin(ctx, where, l.get)
+	if d := *stated.Load(); err == nil && d.Stated() {
+		object.SetImmutable()
+		err = object.SetDigest(d)
+	}
 	switch {
 	case err == nil && l.current.Load().url.Path == u.Path+"/": // as servers redirect for a folder
 		return store.Folder(name), nil
 	case err == nil:
-		return store.NodeOf(name, object), nil
+		node := store.NodeOf(name, object)
+		if led := l.current.Load().url; led != u && !object.Digest().Stated() && object.Size() > 0 {
+			// An address such as /latest/ may lead to another version by now. Mirrors differ in their ETags, but not in their paths.
+			node.OnConfirm = func(ctx context.Context) error {
+				return w.client.Retry(ctx, where, 0, func(ctx context.Context) error {
+					resp, err := follow(ctx)
+					if err == nil && resp.Request.URL.Path != led.Path && !object.Is(resp.Header) {
+						return fmt.Errorf("%s: %w", where, store.Changed("it now redirects to another file"))
+					}
+					return err
+				})
+			}
+		}
+		return node, nil
 	case name == w.named && u.RawQuery == "" && !store.NamesFile(name) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)):
 		return store.Folder(name), nil
 	}
 	return nil, fmt.Errorf("%s: %w", where, err)
 }
+
+func (w *webStore) Address(name string) string { return redact.Address(w.urlOf(name).String()) }
 
 func (*webStore) List(context.Context, string) ([]store.Info, error) {
 	return nil, store.Explained("the server has no file of this name, and HTTP has no listings", errors.ErrUnsupported, fs.ErrNotExist)

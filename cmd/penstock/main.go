@@ -40,7 +40,7 @@ type environment struct {
 }
 
 func commands() []command {
-	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, benchCommand, tuneCommand, cacheCommand, versionCommand, tryCommand}
+	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, pullCommand, benchCommand, tuneCommand, cacheCommand, versionCommand, tryCommand}
 }
 
 type exitStatus int

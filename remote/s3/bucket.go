@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
@@ -158,6 +159,9 @@ func (b *bucket) List(ctx context.Context, dir string) (listing []store.Info, er
 	return nil, fmt.Errorf("the listing of %s is beyond the limit of %d entries on %d pages. Name the file or the index",
 		b.address(prefix), store.MaxEntries, maxPages)
 }
+
+func (b *bucket) Address(name string) string { return b.address(name) }
+func (b *bucket) Logger() *slog.Logger       { return b.client.Logger() }
 
 func (b *bucket) Close() error {
 	b.client.Close()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -247,5 +248,27 @@ func TestAShardThatIsReplacedAfterItWasListed(t *testing.T) {
 		put(t, map[string][]byte{"listed/" + first: servers.NewModel(7, 3, 12, 256, 1024).Files[first]})
 		_, err = servers.Load(t.Context(), fsys, name, nil)
 		testkit.Fails(t, errors.Join(err, fsys.Close()), remote.ErrChanged, "was listed", first)
+	})
+}
+
+func TestPull(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, _ *minio.Server) {
+		want := model.Under("")
+		want["config.json"], want["1_Pooling/config.json"] = []byte("{}"), nil
+		put(t, servers.Model{Files: want}.Under("pulled/"))
+		put(t, map[string][]byte{"pulled/pytorch_model.bin": {1}, "pulled/" + servers.Shard(1, 9): {2}}) // a copy, and a shard of an earlier save
+		dir := t.TempDir()
+		for _, fetches := range []bool{true, false} {
+			fsys, name, err := s3.Open(t.Context(), root+"pulled", nil)
+			check(t, err)
+			pulled, err := remote.PullFS(t.Context(), fsys, name, dir, nil)
+			check(t, errors.Join(err, fsys.Close()))
+			if len(pulled.Files) != len(want) || len(pulled.Skipped) != 2 || pulled.FetchedBytes > 0 != fetches {
+				t.Errorf("got %+v", pulled)
+			}
+		}
+		for name, content := range want {
+			testkit.FileHolds(t, filepath.Join(dir, name), content)
+		}
 	})
 }

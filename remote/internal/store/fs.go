@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"io/fs"
+	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/aio"
+	"github.com/penstock-go/penstock/internal/base/modelfile"
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/core/digest"
 )
@@ -24,6 +26,9 @@ const MaxEntries = 200_000
 type Store interface {
 	Find(ctx context.Context, name string) (*Node, error)
 	List(ctx context.Context, dir string) ([]Info, error)
+	// Address returns the address of a name, without a secret or a revision.
+	Address(name string) string
+	Logger() *slog.Logger
 	Close() error
 }
 
@@ -37,7 +42,9 @@ type Node struct {
 	// Checked says that the local copy had the Digest when it was last written.
 	Checked bool
 	// OnOpen, if set, is called each time that the file is opened. It may return a source to read in place of the Object.
-	OnOpen func() aio.StreamingSource
+	OnOpen func() (aio.StreamingSource, error)
+	// OnConfirm, if set, is a further check for [FS.Confirm].
+	OnConfirm func(context.Context) error
 }
 
 // NodeOf returns the node of an object.
@@ -50,7 +57,7 @@ func Folder(name string) *Node { return &Node{Info: Info{Path: name, Folder: tru
 
 // NamesFile is for a name of which the server says nothing. A folder need not answer, and its name may well have a dot.
 func NamesFile(name string) bool {
-	return slices.Contains([]string{".safetensors", ".json", ".gguf", ".bin"}, strings.ToLower(path.Ext(name)))
+	return strings.EqualFold(path.Ext(name), ".json") || modelfile.Parse(name).Format != modelfile.NotWeights || modelfile.IsCompanion(path.Base(name))
 }
 
 // An Info is an [fs.FileInfo].
@@ -143,7 +150,9 @@ func (f FS) Open(name string) (fs.File, error) {
 	}
 	var source aio.StreamingSource
 	if node.OnOpen != nil {
-		source = node.OnOpen()
+		if source, err = node.OnOpen(); err != nil {
+			return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+		}
 	}
 	if node.Local != "" {
 		return openLocal(node.Local)
@@ -153,6 +162,9 @@ func (f FS) Open(name string) (fs.File, error) {
 	}
 	return &file{ctx: f.ctx, info: node.Info, digest: node.Digest, source: source}, nil
 }
+
+// Store returns what the FS was made of.
+func (f FS) Store() Store { return f.store }
 
 // Node returns the version of a file that the FS keeps to.
 func (f FS) Node(name string) (*Node, error) { return f.find(name) }
@@ -165,6 +177,9 @@ func (f FS) Confirm(names []string) error {
 	for _, name := range names {
 		if node, _ := f.keep(name, nil); node != nil && node.Object != nil {
 			group.Go(func() error { return node.Object.Confirm(ctx, len(names) == 1) })
+			if node.OnConfirm != nil && len(names) > 1 {
+				group.Go(func() error { return node.OnConfirm(ctx) })
+			}
 		}
 	}
 	return group.Wait()

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,15 +55,20 @@ func tooFresh(h http.Header) bool {
 	return h.Get("ETag") == "" && modifiedErr == nil && nowErr == nil && now.Sub(modified).Abs() < time.Second
 }
 
+// Is reports whether an answer has the validator of this version.
+func (o *Object) Is(h http.Header) bool {
+	return o.validator.name != "" && o.validator.compare(h) == nil
+}
+
 // Version names the object's content, for a download that is resumed later. It is empty if the server gives no way to tell.
 func (o *Object) Version() string {
 	switch {
-	case o.digest.Stated() && o.validator == validator{}:
-		return o.digest.Hex
+	case o.immutable:
+		return cmp.Or(o.digest.Hex, o.where)
 	case o.validator == validator{}:
 		return ""
 	}
-	return fmt.Sprint(o.where, " ", o.size, " ", o.validator.value)
+	return fmt.Sprint(o.where, " ", o.size, " ", o.validator.value, " ", o.digest.Hex)
 }
 
 // Confirm returns an error that matches [ErrChanged] if the server now has another version of the object. alone says that
