@@ -86,7 +86,7 @@ func (t *tries) failed(ctx context.Context, err error) error {
 	wait := backOff/2 + rand.N(backOff/2)
 	t.failures++
 	if s, ok := errors.AsType[stall](err); ok {
-		if t.stalls++; t.stalls > 1 { // one stall is more likely chance than a slow server
+		if t.stalls++; t.stalls > 2 { // one or two are more likely chance than a slow server
 			t.client.pace.relax(s)
 		}
 		t.stalledFor += s.waited
