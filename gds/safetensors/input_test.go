@@ -203,3 +203,14 @@ func TestHuggingFaceCache(t *testing.T) {
 	on.loads(snapshot, nil, want)
 	testkit.FileHolds(t, filepath.Join(blobs, "fff"), blob)
 }
+
+func TestAnErrorInAnIndexHasItsPlace(t *testing.T) {
+	for text, place := range map[string]string{
+		"{\n  \"weight_map\": {\n    \"é\": \"s\"\n    \"b\": \"s\"\n  }\n}": "line 4, column 5:",
+		"\ufeff{\r\n\"weight_map\": {\"é\": \"s\",}}":                        "line 2, column 25:",
+		"{" + strings.Repeat("\n", 100_000) + " x}":                          "line 100001, column 2:",
+	} {
+		_, err := Inspect(put(t, t.TempDir(), indexName, []byte(text)))
+		testkit.Fails(t, err, ErrFormat, place)
+	}
+}

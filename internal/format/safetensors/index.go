@@ -1,7 +1,10 @@
 package safetensors
 
 import (
+	"bufio"
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
@@ -53,10 +56,29 @@ func readIndex(file io.ReaderAt, size int64) (listed weightMap, err error) {
 	if s.err != nil && s.ended {
 		return nil, format.Truncated(size, size+1)
 	}
-	if s.end(); listed == nil {
+	if s.end(); errors.Is(s.err, tensor.ErrFormat) {
+		return nil, fmt.Errorf("%s: %w", position(file, s.before+int64(s.at)), s.err)
+	}
+	if listed == nil {
 		s.fail("this is not an index of shards: it has no weight_map")
 	}
 	return listed, s.err
+}
+
+// position gives an offset as a line and a column, for an index that someone has edited. Both count from 1, and the column
+// counts characters.
+func position(file io.ReaderAt, off int64) string {
+	line, column := 1, 1
+	for text := bufio.NewReader(io.NewSectionReader(file, 0, off)); ; {
+		switch c, _, err := text.ReadRune(); {
+		case err != nil:
+			return fmt.Sprintf("line %d, column %d", line, column)
+		case c == '\n':
+			line, column = line+1, 1
+		case c != '\ufeff':
+			column++
+		}
+	}
 }
 
 func (s *scanner) weightMap(likely int) weightMap {

@@ -27,11 +27,13 @@ type scanner struct {
 	// input is a copy of what was read last. Plain strings are parts of it, and so cost no allocation each.
 	input string
 	at    int
-	token []byte
-	shape []int64 // grows here, so that each tensor's own is made once and exactly
-	depth int
-	ended bool // a read has met the end of the input
-	err   error
+	// before counts the bytes before input. It and at stand still after an error, and so say where that is.
+	before int64
+	token  []byte
+	shape  []int64 // grows here, so that each tensor's own is made once and exactly
+	depth  int
+	ended  bool // a read has met the end of the input
+	err    error
 }
 
 func newScanner(r io.Reader) *scanner { return &scanner{in: r, buffer: make([]byte, 64<<10)} }
@@ -47,7 +49,7 @@ func (s *scanner) fill() bool { return s.err == nil && (s.at < len(s.input) || s
 
 func (s *scanner) read() bool {
 	n, err := io.ReadAtLeast(s.in, s.buffer, 1)
-	s.input, s.at = string(s.buffer[:n]), 0
+	s.before, s.input, s.at = s.before+int64(len(s.input)), string(s.buffer[:n]), 0
 	if errors.Is(err, io.EOF) {
 		s.ended = true
 	} else {
