@@ -13,9 +13,9 @@ import (
 var benchCommand = command{
 	name:    "bench",
 	summary: "Measure reads or writes beside the machine's ceilings, with the flags of DeepSpeed's ds_io",
-	usage:   "--folder FOLDER [--read] [--io_size SIZE] [--gpu] [flags]",
-	example: "penstock bench --folder /mnt/nvme --io_size 4G --read --gpu\n" +
-		"penstock bench --folder /mnt/nvme --read --random --block_size 4K --json",
+	usage:   "--dir FOLDER [--read] [--size SIZE] [--device N|host] [flags]",
+	example: "penstock bench --dir /mnt/nvme --size 4G --read --device 0\n" +
+		"penstock bench --dir /mnt/nvme --read --random --block-size 4K --json",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		var opts benchOptions
 		opts.declare(fs)

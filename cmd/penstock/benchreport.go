@@ -112,12 +112,12 @@ func blockFor(io aio.Config, setup bench.Setup) dsconfig.Block {
 // flagsFor gives settings as the flags of bench.
 func flagsFor(io aio.Config) string {
 	block := sizeFlag(io.BlockSize)
-	text := fmt.Sprintf("--block_size %s --queue_depth %d --io_parallel %d", &block, io.QueueDepth, io.Parallelism)
+	text := fmt.Sprintf("--block-size %s --queue-depth %d --io-parallel %d", &block, io.QueueDepth, io.Parallelism)
 	if io.SingleSubmit {
-		text += " --single_submit"
+		text += " --single-submit"
 	}
 	if io.SequentialRequests {
-		text += " --sequential_requests"
+		text += " --sequential-requests"
 	}
 	return text
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,14 +12,17 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/dsconfig"
 )
 
-// acceptHyphens lets --io-size stand for --io_size, which is how DeepSpeed spells it.
-func acceptHyphens(fs *pflag.FlagSet) {
-	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(strings.ReplaceAll(name, "-", "_"))
-	})
+// deepSpeedNames are what ds_io and ds_nvme_tune call our flags, so that their command lines work unchanged.
+var deepSpeedNames = map[string]string{"folder": "dir", "nvme-dir": "dir", "io-size": "size", "gds": "use-gds"}
+
+// normalizeFlag also lets underscores stand for hyphens, as DeepSpeed spells them.
+func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	name = strings.ReplaceAll(name, "_", "-")
+	return pflag.NormalizedName(cmp.Or(deepSpeedNames[name], name))
 }
 
 // A sizeFlag is a number of bytes, such as 400M.
@@ -58,7 +62,7 @@ func (c *countFlag) String() string { return strconv.Itoa(int(*c)) }
 
 func (*countFlag) Type() string { return "N" }
 
-// A listFlag may be repeated, and also takes the arguments that follow it, as in "--nvme_dir /a /b".
+// A listFlag may be repeated, and also takes the arguments that follow it, as in "--dir /a /b".
 type listFlag struct {
 	fs     *pflag.FlagSet
 	values []string
@@ -97,39 +101,50 @@ func readSettings(name string) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-// A configFlag is the value of --config.
-type configFlag struct {
-	name  string
-	given bool
+// An engineFlag also takes ds_io's default engine, which scripts spell out.
+type engineFlag struct{ aio.Engine }
+
+func (e *engineFlag) UnmarshalText(text []byte) error {
+	if string(text) == "aio_handle" {
+		text = []byte("auto")
+	}
+	return e.Engine.UnmarshalText(text)
 }
 
-func (c *configFlag) Set(name string) error {
-	*c = configFlag{name, true}
-	return nil
+// settingsFlags give a handle its settings: those of a file, and over them the flags that were given.
+type settingsFlags struct {
+	fs     *pflag.FlagSet
+	file   string
+	engine engineFlag
+	cache  aio.CacheMode
 }
 
-func (c *configFlag) String() string { return c.name }
-
-func (*configFlag) Type() string { return "file" }
-
-func (c *configFlag) declare(fs *pflag.FlagSet) {
-	fs.Var(c, "config", "take settings from the \"aio\" block in this `file`: what tune printed, or a ds_config.json")
+func (s *settingsFlags) declare(fs *pflag.FlagSet) {
+	s.fs = fs
+	fs.TextVar(&s.engine, "engine", engineFlag{}, "the `engine`: auto, threads, kernel-aio or io_uring")
+	fs.TextVar(&s.cache, "cache", aio.CacheAuto, "how to use the page cache, a `mode`: auto, direct or buffered")
+	fs.StringVar(&s.file, "config", "", "take settings from this `file`: what tune or bench --json printed, or a ds_config.json")
 }
 
-func (c *configFlag) read(env *environment) (dsconfig.Block, error) {
-	if !c.given {
-		return dsconfig.Block{}, nil
+func (s *settingsFlags) read(env *environment) (block dsconfig.Block, err error) {
+	if s.fs.Changed("config") {
+		data, err := readSettings(s.file)
+		if err != nil {
+			return block, fmt.Errorf("--config: %w", err)
+		}
+		var found bool
+		if block, found, err = dsconfig.Parse(data); err != nil {
+			return block, fmt.Errorf("%s: %w", s.file, err)
+		}
+		if !found {
+			fmt.Fprintf(env.stderr, "penstock: %s has no \"aio\" block, so the defaults apply\n", printable(s.file))
+		}
 	}
-	data, err := readSettings(c.name)
-	if err != nil {
-		return dsconfig.Block{}, fmt.Errorf("--config: %w", err)
+	if s.fs.Changed("engine") {
+		block.IO.Engine = s.engine.Engine
 	}
-	block, found, err := dsconfig.Parse(data)
-	if err != nil {
-		return block, fmt.Errorf("%s: %w", c.name, err)
-	}
-	if !found {
-		fmt.Fprintf(env.stderr, "penstock: %s has no \"aio\" block, so the defaults apply\n", printable(c.name))
+	if s.fs.Changed("cache") {
+		block.IO.Cache = s.cache
 	}
 	return block, nil
 }

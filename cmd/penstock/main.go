@@ -40,7 +40,7 @@ type environment struct {
 }
 
 func commands() []command {
-	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, pullCommand, benchCommand, tuneCommand, cacheCommand, versionCommand, tryCommand}
+	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, pullCommand, benchCommand, tuneCommand, cacheCommand, completionCommand(), versionCommand, tryCommand}
 }
 
 type exitStatus int
@@ -107,11 +107,17 @@ func findCommand(args []string) (command, []string, error) {
 	return command{}, nil, usageErrorf("unknown command %q", name)
 }
 
-func (c command) run(ctx context.Context, env *environment, args []string) error {
+// declare returns the command's flags, and what to run once they are parsed.
+func (c command) declare() (*pflag.FlagSet, runFunc) {
 	fs := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 	fs.SetOutput(io.Discard)
 	fs.SortFlags = false
-	work := c.setup(fs)
+	fs.SetNormalizeFunc(normalizeFlag)
+	return fs, c.setup(fs)
+}
+
+func (c command) run(ctx context.Context, env *environment, args []string) error {
+	fs, work := c.declare()
 	switch err := fs.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):
 		return writeText(env.stdout, c.help(fs))

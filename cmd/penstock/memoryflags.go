@@ -49,7 +49,7 @@ func (*deviceFlag) Type() string { return "device" }
 type memoryFlags struct {
 	device deviceFlag
 	mode   gds.Mode
-	config configFlag
+	config settingsFlags
 }
 
 func (f *memoryFlags) declare(fs *pflag.FlagSet) {
@@ -109,4 +109,36 @@ func meansNoGPU(err error) bool {
 		return refusal.Code == cuda.ErrNoDevice
 	}
 	return errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, cuda.ErrBadDriver)
+}
+
+// measuredFlags choose the memory that bench and tune measure, by our flags or by DeepSpeed's.
+type measuredFlags struct {
+	fs          *pflag.FlagSet
+	device      deviceFlag
+	mode        gds.Mode
+	gpu, useGDS bool
+}
+
+func (f *measuredFlags) declare(fs *pflag.FlagSet) {
+	f.fs = fs
+	fs.Var(&f.device, "device", "a GPU's number or host, as `N|host`; further handles take the next GPUs (default: host)")
+	fs.TextVar(&f.mode, "mode", gds.ModeStaged, "the `way` to the GPU: auto, direct, cufile or staged")
+	fs.BoolVar(&f.gpu, "gpu", false, "DeepSpeed's flag for --device 0")
+	fs.BoolVar(&f.useGDS, "use-gds", false, "DeepSpeed's flag for --mode cufile")
+}
+
+// resolve returns whether the memory is a GPU's, and the way there. fileUsesGDS is what --config says.
+func (f *measuredFlags) resolve(fileUsesGDS bool) (onGPU bool, mode gds.Mode, err error) {
+	onGPU, modeGiven := f.gpu || f.device.given && !f.device.host, f.fs.Changed("mode")
+	switch {
+	case f.gpu && f.device.host:
+		err = usageErrorf("--gpu does not go with --device host")
+	case !onGPU && (f.useGDS || modeGiven):
+		err = usageErrorf("--mode and --use-gds choose a way to a GPU: add --gpu or --device N")
+	case f.useGDS && modeGiven && f.mode != gds.ModeCuFile && f.mode != gds.ModeDirect:
+		err = usageErrorf("--use-gds does not go with --mode %s", f.mode)
+	case !modeGiven && (f.useGDS || fileUsesGDS && !f.fs.Changed("use-gds")):
+		return onGPU, gds.ModeCuFile, nil
+	}
+	return onGPU, f.mode, err
 }

@@ -71,6 +71,9 @@ func (o *selftestOptions) qualification(env *environment) (opts qualify.Options,
 	}
 	if device.host || !device.given && !oneMode {
 		opts.Engines = []aio.Engine{aio.EngineUring, aio.EngineKernelAIO, aio.EngineThreads}
+		if opts.IO.Engine != aio.EngineAuto {
+			opts.Engines = []aio.Engine{opts.IO.Engine}
+		}
 	}
 	if !device.host {
 		opts.GPUs, err = chosenGPUs(device)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/tool/bench"
 	"github.com/penstock-go/penstock/internal/tool/tune"
@@ -22,21 +21,19 @@ const tuneLogName = "tune.log"
 var tuneCommand = command{
 	name:    "tune",
 	summary: "Find the fastest settings for a disk, and print them as DeepSpeed's \"aio\" block",
-	usage:   "--nvme_dir FOLDER... [--gpu] [flags]",
-	example: "penstock tune --nvme_dir /mnt/nvme --gpu > aio.json\npenstock load model.bin --config aio.json",
+	usage:   "--dir FOLDER... [--device N|host] [flags]",
+	example: "penstock tune --dir /mnt/nvme --device 0 > aio.json\npenstock load model.bin --config aio.json",
 	setup: func(fs *pflag.FlagSet) runFunc {
-		acceptHyphens(fs)
 		o := tuneOptions{fs: fs, folders: listFlag{fs: fs}, ioSize: 400 << 20}
-		fs.Var(&o.folders, "nvme_dir", "one or more `folders`, all at work at once; with --gpu, on GPUs 0, 1 and so on")
-		fs.Var(&o.ioSize, "io_size", "the bytes in a trial, for each folder; unless given, less on a slow disk")
-		fs.BoolVar(&o.gpu, "gpu", false, "use GPU memory")
-		fs.BoolVar(&o.gds, "gds", false, "with --gpu, go through libcufile")
-		fs.BoolVar(&o.noRead, "no_read", false, "tune for writes only")
-		fs.BoolVar(&o.noWrite, "no_write", false, "tune for reads only")
-		fs.StringVar(&o.sweep, "sweep_config", "", "a JSON `file` with a list of values for each setting to try")
+		fs.Var(&o.folders, "dir", "one or more `folders`, all at work at once; on a GPU each, if any")
+		fs.Var(&o.ioSize, "size", "the bytes in a trial, for each folder; unless given, less on a slow disk")
+		o.memory.declare(fs)
+		fs.BoolVar(&o.noRead, "no-read", false, "tune for writes only")
+		fs.BoolVar(&o.noWrite, "no-write", false, "tune for reads only")
+		fs.StringVar(&o.sweep, "sweep-config", "", "a JSON `file` with a list of values for each setting to try")
 		fs.Var(&o.loops, "loops", "times that a trial repeats each transfer (default 1)")
-		fs.StringVar(&o.logDir, "log_dir", "", "a `folder` in which to keep all that is printed, as "+tuneLogName)
-		fs.Bool("flush_page_cache", false, "changes nothing: the test file always leaves the page cache before a read")
+		fs.StringVar(&o.logDir, "log-dir", "", "a `folder` in which to keep all that is printed, as "+tuneLogName)
+		fs.Bool("flush-page-cache", false, "changes nothing: the test file always leaves the page cache before a read")
 		fs.BoolVar(&o.verbose, "verbose", false, "list the value of every flag before the trials")
 		fs.DurationVar(&o.time, "time", 45*time.Second, "the time to spend at most")
 		fs.BoolVar(&o.json, "json", false, "print the measurements too, beside the block")
@@ -45,13 +42,14 @@ var tuneCommand = command{
 }
 
 type tuneOptions struct {
-	fs                                       *pflag.FlagSet
-	folders                                  listFlag
-	ioSize                                   sizeFlag
-	loops                                    countFlag
-	sweep, logDir                            string
-	time                                     time.Duration
-	gpu, gds, noRead, noWrite, json, verbose bool
+	fs                             *pflag.FlagSet
+	folders                        listFlag
+	ioSize                         sizeFlag
+	loops                          countFlag
+	sweep, logDir                  string
+	time                           time.Duration
+	memory                         measuredFlags
+	noRead, noWrite, json, verbose bool
 }
 
 func (o *tuneOptions) resolve(args []string) (opts tune.Options, err error) {
@@ -60,30 +58,28 @@ func (o *tuneOptions) resolve(args []string) (opts tune.Options, err error) {
 	case err != nil:
 		return opts, err
 	case len(folders) == 0:
-		return opts, usageErrorf("name a folder on the disk with --nvme_dir")
-	case o.gds && !o.gpu:
-		return opts, usageErrorf("--gds is a way to a GPU: add --gpu")
+		return opts, usageErrorf("name a folder on the disk with --dir")
 	case o.noRead && o.noWrite:
-		return opts, usageErrorf("--no_read and --no_write together leave nothing to measure")
+		return opts, usageErrorf("--no-read and --no-write together leave nothing to measure")
 	case o.time <= 0:
 		return opts, usageErrorf("--time is %s, and must be positive", o.time)
 	}
 	opts = tune.Options{
-		Setup: bench.Setup{Bytes: int64(o.ioSize), GPU: o.gpu, Mode: gds.ModeStaged, HostRoom: hostmem.Room(os.DirFS("/"))},
-		Read:  !o.noRead, Write: !o.noWrite, Time: o.time, Loops: int(o.loops), MayShrink: !o.fs.Changed("io_size"),
+		Setup: bench.Setup{Bytes: int64(o.ioSize), HostRoom: hostmem.Room(os.DirFS("/"))},
+		Read:  !o.noRead, Write: !o.noWrite, Time: o.time, Loops: int(o.loops), MayShrink: !o.fs.Changed("size"),
 	}
-	if o.gds {
-		opts.Setup.Mode = gds.ModeCuFile
+	if opts.Setup.GPU, opts.Setup.Mode, err = o.memory.resolve(false); err != nil {
+		return opts, err
 	}
-	for device, folder := range folders {
-		opts.Setup.Targets = append(opts.Setup.Targets, bench.Target{Folder: folder, Device: device})
+	for i, folder := range folders {
+		opts.Setup.Targets = append(opts.Setup.Targets, bench.Target{Folder: folder, Device: o.memory.device.ordinal + i})
 	}
-	if !o.fs.Changed("sweep_config") {
+	if !o.fs.Changed("sweep-config") {
 		return opts, nil
 	}
 	data, err := readSettings(o.sweep)
 	if err != nil {
-		return opts, fmt.Errorf("--sweep_config: %w", err)
+		return opts, fmt.Errorf("--sweep-config: %w", err)
 	}
 	if opts.Sweep, err = tune.ParseSweep(data); err != nil {
 		return opts, fmt.Errorf("%s: %w", o.sweep, err)
@@ -99,7 +95,7 @@ func (o *tuneOptions) run(ctx context.Context, env *environment, args []string) 
 	if o.logDir != "" {
 		log, err := createTuneLog(o.logDir)
 		if err != nil {
-			return fmt.Errorf("--log_dir: %w", err)
+			return fmt.Errorf("--log-dir: %w", err)
 		}
 		defer func() { failure = errors.Join(failure, log.Close()) }()
 		env = &environment{stdout: io.MultiWriter(env.stdout, log), stderr: io.MultiWriter(env.stderr, log)}

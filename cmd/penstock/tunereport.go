@@ -85,7 +85,7 @@ func describeOutcome(r tune.Result, fromDefaults bool) string {
 	}
 	switch first := r.Finalists[0]; {
 	case !r.Conclusive():
-		fmt.Fprintf(&b, "There was no time to tell a gain from noise, so the choice is %s. Raise --time, or lower --io_size.\n", incumbent)
+		fmt.Fprintf(&b, "There was no time to tell a gain from noise, so the choice is %s. Raise --time, or lower --size.\n", incumbent)
 	case r.Winner != first:
 		fmt.Fprintf(&b, "The choice was %.0f%% faster than %s.\n", 100*float64(r.Winner.Overall.Median()/first.Overall.Median()-1), incumbent)
 	case r.Candidates > 1:

@@ -42,6 +42,12 @@ func Parse(data []byte) (b Block, found bool, err error) {
 		return Block{}, false, err
 	}
 	b, err = read(members)
+	for _, m := range top {
+		// In a whole ds_config.json, a section of that name would be someone else's.
+		if setting, unknown := ownSettings.Find(m.Key); unknown == nil && strings.HasPrefix(m.Value.String(), `"`) {
+			err = errors.Join(err, setting.Apply(&b, m.Value))
+		}
+	}
 	return b, true, err
 }
 

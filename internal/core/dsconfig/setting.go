@@ -1,10 +1,14 @@
 package dsconfig
 
 import (
+	"encoding"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/penstock-go/penstock/internal/core/hostio"
 )
 
 // A Setting is a key of a file, and what it does to a Block.
@@ -28,6 +32,12 @@ var (
 		parallelism("num_threads"), // as ds_nvme_tune prints it
 	}
 
+	// ownSettings are Penstock's, and stand beside the block, as in bench's report. DeepSpeed has no such keys.
+	ownSettings = Settings{
+		named("engine", "Engine", func(b *Block) encoding.TextUnmarshaler { return &b.IO.Engine }),
+		named("cache", "Cache", func(b *Block) encoding.TextUnmarshaler { return &b.IO.Cache }),
+	}
+
 	// SweepSettings are the keys of a sweep file: the flags of ds_io, and their names in the block.
 	SweepSettings = Settings{
 		blockSize, queueDepth, parallelism("io_parallel"), singleSubmit,
@@ -49,21 +59,26 @@ func number(key, field string, parse func(Value) (int64, error), place func(*Blo
 		// Checked alone, so that the blame falls on this key.
 		var alone Block
 		*place(&alone) = int(min(n, math.MaxInt))
-		if _, err := alone.IO.Resolve(); err != nil {
-			return limitError(err)
+		if limit := limitOf(alone); limit != "" {
+			return errors.New(limit)
 		}
 		*place(b) = int(n)
 		return nil
 	}}
 }
 
-// limitError keeps the part of an error of Resolve that gives the limits.
-func limitError(err error) error {
-	text := strings.TrimSuffix(err.Error(), ": invalid argument")
-	if _, limits, ok := strings.Cut(text, ", "); ok {
-		text = limits
+// limitOf returns the limit that Resolve finds b to be beyond, or "". A file names the settings otherwise than Go does.
+func limitOf(b Block) string {
+	_, err := b.IO.Resolve()
+	if beyond, ok := errors.AsType[*hostio.LimitError](err); ok {
+		return beyond.Limit
 	}
-	return fmt.Errorf("%s", text)
+	return ""
+}
+
+// named is a setting whose value is one of some words.
+func named(key, field string, place func(*Block) encoding.TextUnmarshaler) Setting {
+	return Setting{key, field, func(b *Block, v Value) error { return place(b).UnmarshalText([]byte(v.text())) }}
 }
 
 func flag(key, field string, set func(*Block, bool)) Setting {
@@ -127,9 +142,8 @@ func resembles(a, b string) bool {
 
 // Check finds settings that are each in range, and too much together.
 func (b Block) Check() error {
-	if _, err := b.IO.Resolve(); err != nil {
-		names := strings.NewReplacer("QueueDepth", "queue_depth", "Parallelism", "intra_op_parallelism")
-		return fmt.Errorf("%s", names.Replace(limitError(err).Error()))
+	if limit := limitOf(b); limit != "" {
+		return fmt.Errorf("queue_depth %d times intra_op_parallelism %d is %s", b.IO.QueueDepth, b.IO.Parallelism, limit)
 	}
 	return nil
 }

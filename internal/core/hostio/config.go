@@ -89,15 +89,24 @@ func (c Config) Resolve() (Config, error) {
 	c.BlockSize = cmp.Or(c.BlockSize, 1<<20)
 	c.MaxPending = cmp.Or(c.MaxPending, 1024)
 	if c.QueueDepth*c.Parallelism > maxInFlight {
-		return c, fmt.Errorf("QueueDepth %d times Parallelism %d is above the limit of %d blocks in flight: %w",
-			c.QueueDepth, c.Parallelism, maxInFlight, fs.ErrInvalid)
+		return c, &LimitError{fmt.Sprintf("QueueDepth %d times Parallelism %d", c.QueueDepth, c.Parallelism),
+			fmt.Sprintf("above the limit of %d blocks in flight", maxInFlight)}
 	}
 	return c, nil
 }
 
+// A LimitError is that of a setting that is out of range. It matches [fs.ErrInvalid].
+type LimitError struct{ Setting, Limit string }
+
+func (e *LimitError) Error() string {
+	return e.Setting + " is " + e.Limit + ": " + fs.ErrInvalid.Error()
+}
+
+func (e *LimitError) Unwrap() error { return fs.ErrInvalid }
+
 func checkRange(name string, value, low, high int) error {
 	if value != 0 && (value < low || value > high) {
-		return fmt.Errorf("%s is %d, outside the limits of %d to %d: %w", name, value, low, high, fs.ErrInvalid)
+		return &LimitError{fmt.Sprintf("%s is %d, which", name, value), fmt.Sprintf("outside the limits of %d to %d", low, high)}
 	}
 	return nil
 }

@@ -28,12 +28,12 @@ func (s Setup) CheckRoom() error {
 			return fmt.Errorf("find the free space of %s: %w", target.Folder, err)
 		}
 		if needs[v.id] += s.Bytes; needs[v.id] > v.freeBytes {
-			return fmt.Errorf("not enough free space in %s: %s is needed and %s is free. Lower --io_size",
+			return fmt.Errorf("not enough free space in %s: %s is needed and %s is free. Lower --size",
 				target.Folder, size(needs[v.id]), size(v.freeBytes))
 		}
 	}
 	if need := s.Bytes * int64(len(s.Targets)); !s.GPU && need > s.HostRoom {
-		return fmt.Errorf("not enough host memory: %s is needed and %s is free. Lower --io_size", size(need), size(s.HostRoom))
+		return fmt.Errorf("not enough host memory: %s is needed and %s is free. Lower --size", size(need), size(s.HostRoom))
 	}
 	return nil
 }
