@@ -1,9 +1,9 @@
 // Package gds moves data between files and GPU memory, in parallel and asynchronously.
 //
-// There are two ways. Where the machine has GPUDirect Storage, libcufile has the disk do DMA to the GPU.
+// A [Handle] has two ways to do so. Where the machine has GPUDirect Storage, libcufile has the disk do DMA to the GPU.
 // Everywhere else, and for data in the page cache, the staged pipeline reads blocks into a small pool of
-// pinned buffers while earlier blocks cross the link. [Mode] chooses, and [Request.Route] tells which
-// one carried the bytes, and why.
+// pinned buffers while earlier blocks cross the PCIe link. [Mode] chooses, and [Request.Route] tells which
+// way carried the bytes, and why.
 //
 // The CUDA driver and libcufile are loaded at run time, so a program that imports this package builds
 // without a CUDA toolkit and starts without a GPU.
@@ -23,5 +23,6 @@
 //     For ordering without waiting, use a [Stream].
 //   - Misuse is an error: [fs.ErrClosed] after Free or Close, [syscall.EBUSY] for a Free during a transfer,
 //     and [fs.ErrInvalid] for a slice out of range or a buffer of another device.
-//   - No handle changes cuFile's process-wide settings.
+//   - A handle leaves cuFile's settings as it found them. To learn whether a file gets DMA, it raises the level of
+//     cuFile's statistics for one call, and may start them. It also discards cuFile's log, unless one is configured.
 package gds

@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/handles"
 )
 
 const root = "../../.."
@@ -47,9 +48,11 @@ func TestTensorParallelProgram(t *testing.T) {
 	cudadouble.Need(t)
 	var tensors []safetensors.Tensor
 	for name, shape := range map[string][]int64{
-		"embed_tokens": {10, 8}, "norm": {8}, "q_proj": {8, 8}, "k_proj": {4, 8}, "v_proj": {4, 8}, "o_proj": {8, 8}, "gate_up_proj": {24, 8},
+		"embed_tokens.weight": {10, 8}, "norm.weight": {8}, "q_proj.weight": {8, 8}, "k_proj.weight": {4, 8}, "v_proj.weight": {4, 8},
+		"o_proj.weight": {8, 8}, "gate_up_proj.weight": {24, 8}, "mlp.gate.weight": {4, 8}, "q_proj.bias": {8}, "o_proj.bias": {8},
+		"w1.qweight": {4, 16}, "w1.g_idx": {32}, "w2.scales": {2, 16}, "w3.weight_scale": {6, 1}, "down_proj.weight_scale": {6, 1},
 	} {
-		info := safetensors.Info{Name: name + ".weight", DType: safetensors.BF16, Shape: shape}
+		info := safetensors.Info{Name: name, DType: safetensors.BF16, Shape: shape}
 		tensors = append(tensors, safetensors.Tensor{Info: info, Data: safetensors.Data{Host: make([]byte, info.Size())}})
 	}
 	h, err := aio.New(aio.Config{})
@@ -62,6 +65,8 @@ func TestTensorParallelProgram(t *testing.T) {
 	for _, want := range []string{
 		"qkv_proj.weight: 128 bytes", "embed_tokens.weight: [10 8], on the GPU: false", "norm.weight: [8], on the GPU: true",
 		"o_proj.weight: [8 4]", "gate_proj.weight: [6 8]", "up_proj.weight: [6 8]",
+		"mlp.gate.weight: [4 8]", "q_proj.bias: [4]", "o_proj.bias: [8]", "w1.qweight: [4 8]", "w1.g_idx: [32]", "w2.scales: [1 16]",
+		"w3.weight_scale: [3 1]", "down_proj.weight_scale: [6 1]",
 	} {
 		if err != nil || !strings.Contains(string(out), want) {
 			t.Fatalf("%v, or no %q in:\n%s", err, want, out)
@@ -92,8 +97,19 @@ func TestTrainingProgram(t *testing.T) {
 	}
 }
 
-func TestReadmeProgram(t *testing.T) {
-	program := build(t, "README.md")
+func TestLoadingPrograms(t *testing.T) {
+	cudadouble.Need(t)
+	dir, w := t.TempDir(), safetensors.Info{Name: "w", DType: safetensors.BF16, Shape: []int64{2, 3}}
+	testkit.Check(t, safetensors.Save(t.Context(), handles.Host(t), dir, []safetensors.Tensor{{Info: w, Data: safetensors.Data{Host: make([]byte, 12)}}}, nil))
+	for _, page := range []string{"README.md", "docs/models.md"} {
+		if out, err := exec.Command(build(t, page), dir).CombinedOutput(); err != nil || !strings.Contains(string(out), "w: BF16 [2 3] at 0x") {
+			t.Errorf("%s: %v\n%s", page, err, out)
+		}
+	}
+}
+
+func TestFilesProgram(t *testing.T) {
+	program := build(t, "docs/files.md")
 	cudadouble.Need(t)
 	out, err := exec.Command(program, testkit.File(t, make([]byte, 12345))).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "12345 bytes at device address 0x") {
