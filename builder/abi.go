@@ -36,9 +36,3 @@ func (n abi) check(ctx context.Context, p *Plan, r *Result) error {
 	}
 	return nil
 }
-
-// A remedied error is an unmet need that the op's own remedy would not cure.
-type remedied struct {
-	error
-	remedy string
-}

@@ -19,7 +19,8 @@ import (
 
 const (
 	mainFile = "main.go=package main\nvar path, answer = \"\", -1\nfunc main() { print(answer, \" \", path) }"
-	cgoFile  = "op.go=//go:build answer\n\npackage main\n// #cgo LDFLAGS: -lanswer\n// int answer(void);\nimport \"C\"\nfunc init() { answer = int(C.answer()) }"
+	// It has no #cgo line: the plan links what the op needs.
+	cgoFile = "op.go=//go:build answer\n\npackage main\n// int answer(void);\nimport \"C\"\nfunc init() { answer = int(C.answer()) }"
 	// spy is a -toolexec program that logs each link, and holds it up while the file "stall" exists.
 	spy = "spy=#!/bin/sh\ncd=$(dirname \"$0\")\ncase \"$1 $2\" in */link\\ -V*) ;; */link\\ *) echo >>\"$cd/links\"\n" +
 		"if [ -e \"$cd/stall\" ]; then while [ -e \"$cd/stall\" ]; do sleep 0.05; done; exit 1; fi;; esac\nexec \"$@\""

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/penstock-go/penstock/builder/internal/native"
@@ -19,6 +21,8 @@ type Plan struct {
 	Results  []*Result // each op after those that it requires
 	Toolkit  probe.Find
 	Compiler probe.Compiler
+	// ExtraTags are build tags of your own, which [Plan.Tags] adds to those of the ops.
+	ExtraTags []string
 
 	host     probe.Host
 	cxxFlags []string
@@ -31,16 +35,20 @@ type Result struct {
 	Op         *Op
 	Compatible bool // it can be built here
 	Selected   bool // the plan builds it
-	// Reason and Remedy explain an op that is incompatible or left out, or whose library will not load.
+	// Reason and Remedy explain an op that is incompatible or left out, or whose library will not load. One that is
+	// built because of its SkipSwitch has no remedy.
 	Reason, Remedy string
 	Libraries      []Library
 	Trials         []*probe.Trial // the evidence
 
-	packages []probe.Package
-	toolkit  native.Toolkit // zero unless the op requires CUDA
-	headers  []string       // paths, for the fingerprint
-	ldflags  []string
-	broken   bool // its own code does not compile, so no switch can put it in
+	packages    []probe.Package
+	toolkit     native.Toolkit // zero unless the op requires CUDA
+	forCUDA     bool           // it looks for the toolkit, whether or not there is one
+	headers     []string       // paths, for the fingerprint
+	ldflags     []string
+	cpuFlags    []string
+	unmet, cure string // why it is incompatible, and what to do: Reason and Remedy before the switches have their say
+	broken      bool   // it cannot work in this build on any machine, so no switch can put it in
 }
 
 // A Library is the outcome of the search for one that an op uses.
@@ -62,7 +70,7 @@ func (r *Result) warn(unloadable error) {
 }
 
 func (r *Result) refuse(reason, remedy string) {
-	r.Compatible, r.Reason, r.Remedy = false, reason, remedy
+	r.Compatible, r.unmet, r.cure = false, reason, remedy
 }
 
 // Detect probes the host for ops, and for those that they require. It always returns a whole plan, so that there is
@@ -87,6 +95,13 @@ func detectNeeds(ctx context.Context, host probe.Host, ops ...*Op) *Plan {
 			if t, ok := errors.AsType[*probe.Trial](p.noCgo); ok {
 				r.Trials = append(r.Trials, t)
 			}
+			p.findLibraries(r)
+			continue
+		}
+		if r.Op.Dlopen && p.linksStatically() {
+			r.broken = true
+			r.refuse("a statically linked program cannot load its library", "Remove -static from the linker's flags.")
+			p.findLibraries(r)
 			continue
 		}
 		wg.Go(func() {
@@ -97,7 +112,7 @@ func detectNeeds(ctx context.Context, host probe.Host, ops ...*Op) *Plan {
 				}
 				if err := need.check(ctx, p, r); err != nil {
 					own, _ := errors.AsType[remedied](err)
-					r.refuse(err.Error(), cmp.Or(own.remedy, r.Op.Remedy, "Install what it names, or point CFLAGS and LDFLAGS at it."))
+					r.refuse(err.Error(), cmp.Or(own.remedy, p.remedy(r, "Install what it names, or point CFLAGS and LDFLAGS at it.")))
 					return
 				}
 			}
@@ -108,6 +123,24 @@ func detectNeeds(ctx context.Context, host probe.Host, ops ...*Op) *Plan {
 	p.err = errors.Join(p.err, ctx.Err())
 	p.choose()
 	return p
+}
+
+// findLibraries looks for the libraries of an op whose needs cannot be tried, so that a report can still show them.
+func (p *Plan) findLibraries(r *Result) {
+	for _, need := range r.Op.Needs {
+		if n, ok := need.(function); ok && n.library != "" {
+			r.Libraries = append(r.Libraries, Library{n.library, p.host.Library(n.library)})
+		} else if _, ok := need.(cudaPlatform); ok {
+			r.Libraries = append(r.Libraries, Library{"cuda", p.host.Library("cuda")})
+		}
+	}
+}
+
+var staticFlag = regexp.MustCompile(`(^|[\s='"])--?static(-pie)?($|[\s'"])`)
+
+func (p *Plan) linksStatically() bool {
+	c := p.Compiler
+	return staticFlag.MatchString(strings.Join(slices.Concat(c.Command, c.CFlags, c.LDFlags, []string{p.goFlag("ldflags")}), " "))
 }
 
 // add appends op after those that it requires. Path holds the ops that led to it.
@@ -122,7 +155,9 @@ func (p *Plan) add(op *Op, path []*Op) {
 			p.add(required, append(path, op))
 		}
 		p.err = errors.Join(p.err, op.validate())
-		r := &Result{Op: op}
+		r := &Result{Op: op, forCUDA: op.usesToolkit() || slices.ContainsFunc(op.Requires, func(required *Op) bool {
+			return p.result(required) != nil && p.result(required).forCUDA
+		})}
 		if slices.ContainsFunc(op.Requires, p.bringsToolkit) {
 			r.toolkit = native.FindToolkit(p.host)
 		}
@@ -143,14 +178,14 @@ func (p *Plan) result(op *Op) *Result {
 	return nil
 }
 
-// compilerFor returns the compiler with the flags of the op's toolkit, and of the pkg-config packages that it has asked
-// for so far.
+// compilerFor returns the compiler with the flags of the op's toolkit, and of the CPU features and pkg-config packages
+// that it has asked for so far.
 func (p *Plan) compilerFor(r *Result) probe.Compiler {
 	c := p.Compiler
 	for _, pkg := range r.packages {
 		c = c.With(pkg)
 	}
-	c.CFlags = slices.Concat(c.CFlags, r.toolkit.IncludeFlags())
+	c.CFlags = slices.Concat(c.CFlags, r.cpuFlags, r.toolkit.IncludeFlags())
 	if !r.Op.Dlopen {
 		c.LDFlags = slices.Concat(c.LDFlags, r.toolkit.FolderFlags())
 	}
@@ -164,8 +199,7 @@ func (p *Plan) findCompiler(ctx context.Context) (remedy string) {
 		return "Build for Linux."
 	}
 	if p.Compiler, p.noCgo = p.host.Compiler(ctx); p.noCgo != nil {
-		return "Install gcc and the C library's headers (build-essential on Debian and Ubuntu), " +
-			"or correct CC, CFLAGS and LDFLAGS."
+		return p.compilerRemedy()
 	}
 	p.cxxFlags, _ = native.UserCXXFlags(p.host) // a C++ need or source reports a malformed value
 	if p.host.Getenv("CGO_ENABLED") == "0" {

@@ -42,6 +42,9 @@ func TestSwitches(t *testing.T) {
 		{with, "GOFLAGS=-tags=mine,nogds DS_BUILD_GDS=0", "mine,nogds", ""},
 		{with, "CGO_ENABLED=0 DS_BUILD_OPS=1", "nocuda,nogds", "CGO_ENABLED=0"},
 		{with, "GOOS=darwin DS_BUILD_OPS=1", "nocuda,nogds", "need Linux"},
+		{with, "LDFLAGS=-static DS_SKIP_CUDA_CHECK=1 DS_BUILD_CUDA=1", "nocuda,nogds", "statically linked"},
+		{with, "GOFLAGS=-ldflags=-extldflags=-static", "nocuda,nogds", ""},
+		{with, "LDFLAGS=-static-libgcc", "", ""},
 		{without, "", "nocuda,nogds", ""},
 		{without, "DS_BUILD_GDS=1", "nocuda,nogds", "no CUDA toolkit or driver"},
 		{without, "DS_BUILD_OPS=1 DS_BUILD_CUDA=0 DS_BUILD_GDS=0", "nocuda,nogds", ""},
@@ -58,8 +61,11 @@ func TestSwitches(t *testing.T) {
 			if err := plan.Err(); (err == nil) != (c.failure == "") || !strings.Contains(fmt.Sprint(err), c.failure) {
 				t.Errorf("got %v, want %q", err, c.failure)
 			}
+			if strings.Contains(c.env, "DS_SKIP") && strings.Contains(plan.Table(), "set DS_SKIP") {
+				t.Errorf("it asks for what is set:\n%s", plan.Table())
+			}
 			for _, r := range plan.Results {
-				if (!r.Selected || !r.Compatible) && (r.Reason == "" || r.Remedy == "") {
+				if !r.Compatible && r.Reason == "" || !r.Selected && (r.Reason == "" || r.Remedy == "") {
 					t.Errorf("%s lacks a reason or a remedy: %+v", r.Op.Name, r)
 				}
 			}

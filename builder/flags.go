@@ -24,7 +24,7 @@ func (p *Plan) Tags() []string {
 			tags = append(tags, tag)
 		}
 	}
-	return tags
+	return append(tags, p.ExtraTags...)
 }
 
 func (p *Plan) userTags() []string {

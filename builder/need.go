@@ -6,20 +6,22 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/penstock-go/penstock/builder/internal/native"
 	"github.com/penstock-go/penstock/probe"
 )
 
 // A Need is something that an op cannot be built without. [Function], [Header], [Program], [CXXProgram],
-// [PkgConfig], [LibraryVersion], [ToolkitVersion] and [Check] make them. An op's needs are tried in order, until one is
-// not met.
+// [PkgConfig], [HeaderVersion], [LibraryVersion], [ToolkitVersion], [CPU] and [Check] make them. An op's needs are tried
+// in order, until one is not met.
 type Need interface {
 	// check adds its evidence to r, and returns why the need is not met.
 	check(ctx context.Context, p *Plan, r *Result) error
 }
 
 // Function needs a C function to link from a library, which is named as after -l. An empty name means the C library.
+// The op's later needs and the program are linked to that library, unless the op has Dlopen set.
 func Function(name, library string) Need { return function{name, library} }
 
 // Header needs a C header, named as in #include, to compile.
@@ -33,7 +35,7 @@ func Program(what, source string) Need {
 }
 
 // CXXProgram needs a C++ program to compile and link, with the compiler that [Sources] would get. Flags, such as
-// "-std=c++20" or "-lcublas", go to this trial alone.
+// "-std=c++20", go to this trial alone, except that the program too is linked to the libraries that -l and -L name.
 func CXXProgram(what, source string, flags ...string) Need {
 	return &cxxProgram{what, source, slices.Clone(flags)}
 }
@@ -70,15 +72,22 @@ type cxxProgram struct {
 }
 
 func (n *cxxProgram) check(ctx context.Context, p *Plan, r *Result) error {
-	t, err := native.LinkCXX(ctx, p.host, p.compilerFor(r), n.source, slices.Concat(n.flags, r.toolkit.RuntimeFlags()))
+	t, err := native.LinkCXX(ctx, p.host, p.compilerFor(r), n.source, slices.Concat(n.flags, r.ldflags, r.toolkit.RuntimeFlags()))
 	if err != nil {
 		return remedied{err, "Install g++, or correct CXX."}
 	}
 	if !r.keep(t).OK() {
 		return fmt.Errorf("a %s program does not build: %w", n.what, t)
 	}
+	for _, flag := range n.flags {
+		if !r.Op.Dlopen && (strings.HasPrefix(flag, "-l") || strings.HasPrefix(flag, "-L")) {
+			r.ldflags = append(r.ldflags, flag)
+		}
+	}
 	return nil
 }
+
+const emptyProgram = "int main(void) { return 0; }\n"
 
 type header struct{ name string }
 
@@ -86,14 +95,14 @@ func (n header) check(ctx context.Context, p *Plan, r *Result) error {
 	if file := p.host.Header(n.name); file.Found() {
 		r.headers = append(r.headers, file.Path)
 	}
-	source := "#include <" + n.name + ">\nint main(void) { return 0; }\n"
+	source := "#include <" + n.name + ">\n" + emptyProgram
 	return program{"<" + n.name + "> does not compile", source}.check(ctx, p, r)
 }
 
 type program struct{ failure, source string }
 
 func (n program) check(ctx context.Context, p *Plan, r *Result) error {
-	if t := r.keep(p.compilerFor(r).Link(ctx, n.source, r.toolkit.RuntimeFlags()...)); !t.OK() {
+	if t := r.keep(p.compilerFor(r).Link(ctx, n.source, slices.Concat(r.ldflags, r.toolkit.RuntimeFlags())...)); !t.OK() {
 		return fmt.Errorf("%s: %w", n.failure, t)
 	}
 	return nil
@@ -133,11 +142,12 @@ func (n function) checkAsBuilt(ctx context.Context, p *Plan, r *Result, file pro
 		dir := filepath.Dir(file.Path)
 		flags = []string{"-L" + dir, "-Wl,-rpath," + dir}
 	}
+	flags = append(flags, "-l"+n.library)
 	source := fmt.Sprintf("char %[1]s(void);\nint main(void) { return %[1]s(); }\n", n.name)
-	if t := r.keep(p.compilerFor(r).Link(ctx, source, append(flags, "-fno-builtin", "-l"+n.library, "-pthread")...)); !t.OK() {
+	if t := r.keep(p.compilerFor(r).Link(ctx, source, slices.Concat(flags, r.ldflags, []string{"-fno-builtin", "-pthread"})...)); !t.OK() {
 		return fmt.Errorf("%s does not link with -l%s: %w", n.name, n.library, t)
 	}
-	r.ldflags = append(r.ldflags, flags...)
+	r.ldflags = append(flags, r.ldflags...) // a static library has to come before those that it calls
 	return nil
 }
 
@@ -148,6 +158,17 @@ func (p *Plan) load(ctx context.Context, r *Result, file probe.Find) error {
 	}
 	if t := r.keep(p.Compiler.Load(ctx, file.Path)); !t.OK() && !errors.Is(t, errors.ErrUnsupported) {
 		return fmt.Errorf("%s: found, not loadable: %w", file.Path, t)
+	}
+	return nil
+}
+
+// uringHeader needs the kernel's declarations for io_uring, in a release that csrc/uring compiles with.
+type uringHeader struct{}
+
+func (uringHeader) check(ctx context.Context, p *Plan, r *Result) error {
+	const source = "#include <linux/io_uring.h>\nint main(void) { return IORING_FEAT_SINGLE_MMAP; }\n"
+	if err := (program{"the kernel's headers are too old", source}).check(ctx, p, r); err != nil {
+		return remedied{err, "Build with the headers of Linux 5.4 or later."}
 	}
 	return nil
 }
@@ -164,11 +185,14 @@ func (cudaPlatform) check(ctx context.Context, p *Plan, r *Result) error {
 		return nil
 	}
 	if rocm := p.host.ROCm(); rocm.Found() {
-		return fmt.Errorf("this is a ROCm machine (%s), and AMD GPUs are not supported", rocm.Path)
+		return remedied{
+			fmt.Errorf("this is a ROCm machine (%s), and AMD GPUs are not supported", rocm.Path),
+			"Use package aio, which reads into host memory.",
+		}
 	}
 	if p.Toolkit.Found() {
-		if p.host.Getenv("PENSTOCK_CUDA_LIBRARY") != "" && len(driver.Rejected) > 0 {
-			r.Reason, r.Remedy = driver.Rejected[0].String(), "Correct or unset PENSTOCK_CUDA_LIBRARY."
+		if r.Remedy = driver.Remedy(); r.Remedy != "" {
+			r.Reason = driver.Rejected[0].String()
 		}
 		return nil
 	}

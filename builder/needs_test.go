@@ -83,7 +83,11 @@ func TestVersionsAndPackages(t *testing.T) {
 }
 
 func TestAMistakenDeclarationIsNotAMissingLibrary(t *testing.T) {
-	for want, need := range map[string]builder.Need{"newest": builder.PkgConfig("nonesuch", "newest"), "a need is nil": nil, "check for x is nil": builder.Check("x", nil)} {
+	for want, need := range map[string]builder.Need{
+		"newest":        builder.PkgConfig("nonesuch", "newest"),
+		"a need is nil": nil, "needs a macro": builder.HeaderVersion("x.h", ""), "avx1024": builder.CPU("avx1024"),
+		"check for x is nil": builder.Check("x", nil),
+	} {
 		plan := builder.Detect(t.Context(), probe.Host{Env: probetest.Env(t)}, &builder.Op{Name: "x", Needs: []builder.Need{need}})
 		if !strings.Contains(fmt.Sprint(plan.Err()), want) {
 			t.Errorf("got %v, want %q", plan.Err(), want)
@@ -141,5 +145,60 @@ func TestCXXProgramsAndOwnChecks(t *testing.T) {
 				t.Errorf("got %+v, %v", r, plan.Err())
 			}
 		})
+	}
+}
+
+func TestVersionsOfHeadersAndLibraries(t *testing.T) {
+	dir := probetest.Tree(t, "lib/libabi.so->libabi.so.1.0.0", "lib/pkgconfig/abi.pc=Name: abi\nVersion: 2.0.16\n",
+		"include/v.h=#define QUOTE(x) #x\n#define TEXT \"1.\" QUOTE(10) \".2-rc\"\n#define MAJOR (3U)\n#define MINOR 0x10\n"+
+			"#define SUM (MAJOR * 100)\nint declared;\n")
+	probetest.Library(t, dir+"/lib/libabi.so.1.0.0", "int abi;")
+	for _, c := range []struct {
+		need           builder.Need
+		reason, remedy string
+	}{
+		{builder.HeaderVersion("v.h", "= 1.10.2", "TEXT"), "", ""},
+		{builder.HeaderVersion("v.h", "= 3.16", "MAJOR", "MINOR"), "", ""},
+		{builder.HeaderVersion("v.h", ">= 4", "MAJOR"), "<v.h> is version 3, not >= 4", "a version that is >= 4"},
+		{builder.HeaderVersion("v.h", ">= 4", "MAJOR", "PATCH"), "does not define PATCH", "a version that is >= 4"},
+		{builder.HeaderVersion("v.h", ">= 4", "SUM"), "neither a string nor a number", ">= 4"},
+		{builder.HeaderVersion("none.h", ">= 4", "MAJOR"), "<none.h> does not compile", "Install it."},
+		{builder.LibraryVersion("abi", "= 2.0.16"), "", ""},
+		{builder.LibraryVersion("abi", ">= 2.1"), "is version 2.0.16", "a version that is >= 2.1"},
+	} {
+		host := probe.Host{Env: probetest.Env(t, "CFLAGS=-I"+dir+"/include", "LDFLAGS=-L"+dir+"/lib")}
+		r := builder.Detect(t.Context(), host, &builder.Op{Name: "x", Needs: []builder.Need{c.need}, Remedy: "Install it."}).Results[0]
+		if r.Compatible != (c.reason == "") || !strings.Contains(r.Reason, c.reason) || !strings.Contains(r.Remedy, c.remedy) {
+			t.Errorf("want %q and %q, got %q and %q", c.reason, c.remedy, r.Reason, r.Remedy)
+		}
+	}
+}
+
+func TestRemediesStartWithTheLikeliestCause(t *testing.T) {
+	own := &builder.Op{Name: "own", Needs: []builder.Need{builder.Header("nonesuch.h")}, Remedy: "Get it.",
+		Packages: probe.Packages{probe.Debian: "libown-dev", probe.RedHat: "own-devel"}}
+	old := &builder.Op{Name: "old", Needs: []builder.Need{builder.HeaderVersion("stdio.h", "> 99999", "BUFSIZ")},
+		Packages: own.Packages, VersionRemedy: "Build it from source."}
+	for _, c := range []struct {
+		op                       *builder.Op
+		release, setting, remedy string
+	}{
+		{own, "ID=ubuntu", "CUDA_HOME=/wrong", "Run `apt install libown-dev`."},
+		{own, "ID=\"rocky\"\nID_LIKE=\"rhel fedora\"", "", "Run `dnf install own-devel`."},
+		{own, "ID=alpine", "", "Get it."},
+		{own, "ID=alpine", "PATH=/none", "Run `apk add build-base`."},
+		{own, "ID=alpine", "CC=nonesuch", "Correct or unset CC."},
+		{own, "ID=alpine", "LDFLAGS=-lnonesuch", "Correct or unset LDFLAGS."},
+		{old, "ID=debian", "", "Build it from source."},
+		{&builder.Op{Name: "kernel", Requires: []*builder.Op{&builder.CUDA}, Needs: own.Needs}, "", "CUDA_HOME=/wrong", "Correct or unset CUDA_HOME."},
+		{&builder.GDS, "", "PENSTOCK_CUFILE_LIBRARY=/wrong", "Correct or unset PENSTOCK_CUFILE_LIBRARY."},
+		{&builder.CUDA, "", "PENSTOCK_CUDA_LIBRARY=/wrong", "Correct or unset PENSTOCK_CUDA_LIBRARY."},
+	} {
+		root := probetest.Tree(t, "etc/os-release="+c.release)
+		probetest.Library(t, root+"/usr/lib64/libcuda.so.1", "int cuInit;")
+		results := builder.Detect(t.Context(), probe.Host{Root: root, Env: probetest.Env(t, c.setting)}, c.op).Results
+		if r := results[len(results)-1]; !strings.HasPrefix(r.Remedy, c.remedy) {
+			t.Errorf("%s with %q on %q: got %q, want %q", c.op.Name, c.setting, c.release, r.Remedy, c.remedy)
+		}
 	}
 }

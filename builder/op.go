@@ -1,5 +1,7 @@
 package builder
 
+import "github.com/penstock-go/penstock/probe"
+
 // An Op is a part of a program that is compiled only where its needs are met.
 type Op struct {
 	Name   string
@@ -8,15 +10,23 @@ type Op struct {
 	// sources and its cgo code get the toolkit's headers and libraries.
 	Requires []*Op
 	Needs    []Need
-	Remedy   string // what to do when a need is not met
+	// Purpose is what a program cannot do without it, such as "use a GPU". A build that leaves it out says so.
+	Purpose string
+
+	// Packages are what to install, on each distribution, when a need is not met.
+	Packages probe.Packages
+	// Remedy is what to do then on a distribution for which Packages names nothing.
+	Remedy string
+	// VersionRemedy is what to do when a library is there in the wrong version. The default names the version to get.
+	VersionRemedy string
 
 	TagOn  string // the build tag that puts it in
 	TagOff string // the build tag that leaves it out
 
-	// Package is the import path of its cgo code, which [Plan.Confirm] compiles. If the op links to a library, that
-	// package names it in a #cgo LDFLAGS line, and the plan supplies the folder.
+	// Package is the import path of its cgo code, which [Plan.Confirm] compiles.
 	Package string
-	// Dlopen says that the op opens its library at run time, so the program starts without it.
+	// Dlopen says that the op opens its library at run time, so the program starts without it and is not
+	// linked to it. Such an op cannot be in a statically linked program.
 	Dlopen bool
 	// PathVariable is a string variable, as "import/path.name", that the linker sets to the library's path.
 	PathVariable string
@@ -28,33 +38,42 @@ type Op struct {
 
 const csrc = "github.com/penstock-go/penstock/csrc/"
 
+var kernelHeaders = probe.Packages{
+	probe.Debian: "linux-libc-dev", probe.RedHat: "kernel-headers", probe.SUSE: "linux-glibc-devel",
+	probe.Arch: "linux-api-headers", probe.Alpine: "linux-headers",
+}
+
 // Penstock's own ops.
 var (
 	// AsyncIO is the kernel AIO engine of package aio.
 	AsyncIO = Op{
-		Name:    "async_io",
-		Switch:  "DS_BUILD_AIO",
-		Needs:   []Need{Program("kernel AIO", kernelAIOProgram)},
-		Remedy:  "Install the kernel's headers: linux-libc-dev (Debian, Ubuntu) or kernel-headers (Fedora, RHEL).",
-		TagOff:  "noaio",
-		Package: csrc + "kaio",
+		Name:     "async_io",
+		Switch:   "DS_BUILD_AIO",
+		Needs:    []Need{Program("kernel AIO", kernelAIOProgram)},
+		Purpose:  "use kernel AIO",
+		Packages: kernelHeaders,
+		Remedy:   "Install the kernel's headers.",
+		TagOff:   "noaio",
+		Package:  csrc + "kaio",
 	}
 	// IOUring is the io_uring engine of package aio.
 	IOUring = Op{
-		Name:    "io_uring",
-		Switch:  "DS_BUILD_IO_URING",
-		Needs:   []Need{Program("kernel io_uring", uringProgram)},
-		Remedy:  "Install the headers of Linux 5.4 or later.",
-		TagOff:  "nouring",
-		Package: csrc + "uring",
+		Name:     "io_uring",
+		Switch:   "DS_BUILD_IO_URING",
+		Needs:    []Need{Header("linux/types.h"), uringHeader{}},
+		Purpose:  "use io_uring",
+		Packages: kernelHeaders,
+		Remedy:   "Install the kernel's headers.",
+		TagOff:   "nouring",
+		Package:  csrc + "uring",
 	}
 	// CUDA gives package gds its device memory and its staged pipeline.
 	CUDA = Op{
-		Name:   "cuda",
-		Switch: "DS_BUILD_CUDA",
-		Needs:  []Need{cudaPlatform{}, abi{"cuda"}},
-		Remedy: "Install the NVIDIA driver, or set CUDA_HOME to a CUDA toolkit. " +
-			"To build here for another machine, set DS_SKIP_CUDA_CHECK=1.",
+		Name:       "cuda",
+		Switch:     "DS_BUILD_CUDA",
+		Needs:      []Need{cudaPlatform{}, abi{"cuda"}},
+		Purpose:    "use a GPU",
+		Remedy:     "Install the NVIDIA driver, or set CUDA_HOME to a CUDA toolkit.",
 		TagOff:     "nocuda",
 		Package:    csrc + "cuda",
 		Dlopen:     true,
@@ -66,6 +85,7 @@ var (
 		Switch:   "DS_BUILD_GDS",
 		Requires: []*Op{&CUDA},
 		Needs:    []Need{Function("cuFileDriverOpen", "cufile"), abi{"cufile"}},
+		Purpose:  "use GPUDirect Storage",
 		Remedy: "Install libcufile (part of CUDA 11.4 and later; libcufile on conda-forge; nvidia-cufile with pip), " +
 			"or set PENSTOCK_CUFILE_LIBRARY to its path. Without it, files still reach the GPU, staged.",
 		TagOff:       "nogds",
@@ -90,9 +110,4 @@ int main(void) {
 	return syscall(SYS_io_setup, 1, &context) || syscall(SYS_io_submit, context, 1, &list) ||
 		syscall(SYS_io_getevents, context, 1, 1, &event, 0);
 }
-`
-
-const uringProgram = `#include <linux/io_uring.h>
-#include <sys/syscall.h>
-int main(void) { return IORING_FEAT_SINGLE_MMAP + __NR_io_uring_setup; }
 `

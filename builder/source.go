@@ -1,7 +1,6 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +46,7 @@ func (p *Plan) compileSources(ctx context.Context) {
 			p.failSources(r, err)
 		} else if tools, err := p.toolchain(ctx, job); err != nil {
 			r.broken = true
-			r.refuse(err.Error(), cmp.Or(r.Op.Remedy, toolchainRemedy))
+			r.refuse(err.Error(), p.remedy(r, toolchainRemedy))
 		} else if r.Selected {
 			p.archive(ctx, r, tools, job)
 		}
@@ -67,7 +66,7 @@ func (p *Plan) archive(ctx context.Context, r *Result, tools *native.Toolchain, 
 	r.ldflags = append([]string{path}, tools.Libraries(job)...)
 	// A linker reads archives in order, so what this one calls has to follow it.
 	for _, required := range r.Op.Requires {
-		if below := p.result(required); below != nil && required.Sources != nil {
+		if below := p.result(required); below != nil {
 			r.ldflags = append(r.ldflags, below.ldflags...)
 		}
 	}
@@ -92,9 +91,11 @@ func (p *Plan) failSources(r *Result, err error) {
 func sourceJob(r *Result, form native.Form) (native.Job, error) {
 	s := r.Op.Sources
 	tree, err := native.ReadTree(s.FS)
+	r.forCUDA = r.forCUDA || tree.HasCUDA()
 	job := native.Job{
 		Name: r.Op.Name, Form: form, Tree: tree, Toolkit: r.toolkit,
-		CFlags: s.CFlags, CXXFlags: s.CXXFlags, NVCCFlags: s.NVCCFlags, LDFlags: slices.Concat(s.LDFlags, r.ldflags),
+		CFlags: slices.Concat(r.cpuFlags, s.CFlags), CXXFlags: slices.Concat(r.cpuFlags, s.CXXFlags),
+		NVCCFlags: s.NVCCFlags, LDFlags: slices.Concat(s.LDFlags, r.ldflags),
 	}
 	for _, pkg := range r.packages {
 		job.NeedCFlags = append(job.NeedCFlags, pkg.CFlags...)

@@ -41,7 +41,7 @@ func SharedLibrary(ctx context.Context, host probe.Host, op *Op) (string, error)
 
 func (p *Plan) shared(ctx context.Context, r *Result) (string, error) {
 	if !r.Compatible {
-		return "", fmt.Errorf("%w: %s. %s", errors.ErrUnsupported, r.Reason, r.Remedy)
+		return "", fmt.Errorf("%w: %s. %s", errors.ErrUnsupported, r.unmet, r.cure)
 	}
 	job, err := sourceJob(r, native.Shared)
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *Plan) shared(ctx context.Context, r *Result) (string, error) {
 	}
 	tools, err := p.toolchain(ctx, job)
 	if err != nil {
-		return "", fmt.Errorf("%w: %w. %s", errors.ErrUnsupported, err, cmp.Or(r.Op.Remedy, toolchainRemedy))
+		return "", fmt.Errorf("%w: %w. %s", errors.ErrUnsupported, err, p.remedy(r, toolchainRemedy))
 	}
 	for _, required := range r.Op.Requires {
 		if required.Sources != nil {
@@ -59,6 +59,7 @@ func (p *Plan) shared(ctx context.Context, r *Result) (string, error) {
 			}
 			job.LDFlags = append(job.LDFlags, path)
 		}
+		job.LDFlags = append(job.LDFlags, p.result(required).ldflags...)
 	}
 	return tools.Build(ctx, job)
 }

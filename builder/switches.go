@@ -59,7 +59,7 @@ func (p *Plan) choose() {
 				continue
 			}
 			if !required.Compatible && p.noCgo == nil {
-				r.refuse("needs "+op.Name+": "+required.Reason, required.Remedy)
+				r.refuse("needs "+op.Name+": "+required.unmet, required.cure)
 			}
 			if !required.Selected {
 				without = required
@@ -68,9 +68,15 @@ func (p *Plan) choose() {
 		skip, _ := p.read(r.Op.SkipSwitch)
 		s := settings[r.Op]
 		tagged := slices.Contains(p.userTags(), r.Op.TagOff)
-		r.Selected = (r.Compatible || skip.on && p.noCgo == nil && !r.broken) && !s.off && !tagged && without == nil
+		skippable := r.Op.SkipSwitch != "" && p.noCgo == nil && !r.broken
+		r.Selected = (r.Compatible || skippable && skip.on) && !s.off && !tagged && without == nil
 		switch {
-		case !r.Compatible:
+		case !r.Compatible && r.Selected:
+			r.Reason, r.Remedy = "built because of "+skip.variable+"=1, although here it is not compatible ("+r.unmet+")", ""
+		case !r.Compatible && skippable && !skip.on:
+			r.Reason, r.Remedy = r.unmet, r.cure+" To build it for another machine, set "+r.Op.SkipSwitch+"=1."
+		case !r.Compatible && !skippable:
+			r.Reason, r.Remedy = r.unmet, r.cure
 		case s.off:
 			r.Reason, r.Remedy = "left out by "+s.variable+"=0", "Unset "+s.variable+" and build again."
 		case tagged:

@@ -23,7 +23,7 @@ func (p *Plan) Table() string {
 	fmt.Fprintln(table)
 	c := p.Compiler
 	writeFind(table, "C compiler", probe.Find{Path: strings.Join(c.Command, " "), Source: c.Source, Version: c.Version})
-	if slices.ContainsFunc(p.Results, func(r *Result) bool { return slices.ContainsFunc(r.Op.Needs, concernsToolkit) }) {
+	if slices.ContainsFunc(p.Results, func(r *Result) bool { return r.Op.usesToolkit() }) {
 		writeFind(table, "CUDA toolkit", p.Toolkit)
 	}
 	shown := map[string]bool{}
@@ -38,18 +38,24 @@ func (p *Plan) Table() string {
 	_ = table.Flush() // a strings.Builder takes everything
 	for _, r := range p.Results {
 		if r.Reason != "" {
-			fmt.Fprintf(&text, "\n%s: %s\n  %s\n", r.Op.Name, r.Reason, r.Remedy)
+			fmt.Fprintf(&text, "\n%s: %s\n", r.Op.Name, r.Reason)
+		}
+		if r.Remedy != "" {
+			fmt.Fprintf(&text, "  %s\n", r.Remedy)
 		}
 	}
 	return text.String()
 }
 
-func concernsToolkit(need Need) bool {
-	switch need.(type) {
-	case cudaPlatform, toolkitVersion:
-		return true
-	}
-	return false
+// usesToolkit reports whether one of the op's own needs looks for the CUDA toolkit.
+func (op *Op) usesToolkit() bool {
+	return slices.ContainsFunc(op.Needs, func(need Need) bool {
+		switch need.(type) {
+		case cudaPlatform, toolkitVersion:
+			return true
+		}
+		return false
+	})
 }
 
 func writeFind(w io.Writer, name string, find probe.Find) {

@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,15 @@ import (
 // constraint allows any. The package's flags go to the op's later needs and to the build.
 func PkgConfig(name, constraint string) Need { return pkgConfig{name, constraint} }
 
+// HeaderVersion needs a C header whose macros give a version that meets a constraint as in [PkgConfig]. Name one macro
+// that holds a string or a number, such as "ZLIB_VERSION", or several that hold its parts, the major one first.
+func HeaderVersion(header, constraint string, macros ...string) Need {
+	return &headerVersion{header, constraint, slices.Clone(macros)}
+}
+
 // LibraryVersion needs a shared library, named as after -l, whose version meets a constraint as in [PkgConfig]. The
-// version is the one in the file's name, as in libcufile.so.1.15.1, and a file whose name has none does not meet it.
+// version is that of the pkg-config file of the same name beside it. Without one it is the number in the library's file
+// name, as in libcufile.so.1.15.1, which for many libraries is only that of the ABI: prefer [HeaderVersion] for those.
 func LibraryVersion(library, constraint string) Need { return libraryVersion{library, constraint} }
 
 // ToolkitVersion needs a CUDA toolkit whose version meets a constraint as in [PkgConfig].
@@ -29,11 +37,11 @@ func (n pkgConfig) check(ctx context.Context, p *Plan, r *Result) error {
 	if !r.keep(t).OK() {
 		return fmt.Errorf("pkg-config cannot supply %s: %w", n.name, t)
 	}
-	if err := meets(n.name, pkg.Version, n.constraint); err != nil {
+	if err := meets(r, n.name, pkg.Version, n.constraint); err != nil {
 		return err
 	}
 	// A package's file can outlive its library.
-	if t := r.keep(p.compilerFor(r).With(pkg).Link(ctx, "int main(void) { return 0; }\n")); !t.OK() {
+	if t := r.keep(p.compilerFor(r).With(pkg).Link(ctx, emptyProgram)); !t.OK() {
 		return fmt.Errorf("the flags of %s do not work: %w", n.name, t)
 	}
 	for _, flag := range slices.Clone(pkg.LDFlags) {
@@ -43,6 +51,23 @@ func (n pkgConfig) check(ctx context.Context, p *Plan, r *Result) error {
 	}
 	r.packages = append(r.packages, pkg)
 	return nil
+}
+
+type headerVersion struct {
+	header, constraint string
+	macros             []string
+}
+
+func (n *headerVersion) check(ctx context.Context, p *Plan, r *Result) error {
+	if err := (header{n.header}).check(ctx, p, r); err != nil {
+		return err
+	}
+	have, t := p.compilerFor(r).HeaderVersion(ctx, n.header, n.macros...)
+	if !r.keep(t).OK() {
+		// An old release may lack the macro.
+		return remedied{fmt.Errorf("the version of <%s> is unknown: %w", n.header, t), r.Op.versionRemedy(n.constraint)}
+	}
+	return meets(r, "<"+n.header+">", have, n.constraint)
 }
 
 type libraryVersion struct{ library, constraint string }
@@ -55,22 +80,22 @@ func (n libraryVersion) check(_ context.Context, p *Plan, r *Result) error {
 	if !r.Libraries[i].Found() {
 		return fmt.Errorf("lib%s was not found", n.library)
 	}
-	return meets(r.Libraries[i].Path, r.Libraries[i].Version, n.constraint)
+	return meets(r, r.Libraries[i].Path, r.Libraries[i].Version, n.constraint)
 }
 
 type toolkitVersion struct{ constraint string }
 
-func (n toolkitVersion) check(_ context.Context, p *Plan, _ *Result) error {
+func (n toolkitVersion) check(_ context.Context, p *Plan, r *Result) error {
 	if !p.Toolkit.Found() {
 		return errors.New("no CUDA toolkit was found")
 	}
-	return meets("the CUDA toolkit at "+p.Toolkit.Path, p.Toolkit.Version, n.constraint)
+	return meets(r, "the CUDA toolkit at "+p.Toolkit.Path, p.Toolkit.Version, n.constraint)
 }
 
 // Only the numbers count: a constraint would take the "w" of OpenSSL's 1.1.1w for a prerelease, and refuse it.
 var release = regexp.MustCompile(`\d+(\.\d+)*`)
 
-func meets(what, have, constraint string) error {
+func meets(r *Result, what, have, constraint string) error {
 	if constraint == "" {
 		return nil
 	}
@@ -83,9 +108,14 @@ func meets(what, have, constraint string) error {
 		return fmt.Errorf("the version of %s is unknown, and must be %s", what, constraint)
 	}
 	if !want.Check(v) {
-		return fmt.Errorf("%s is version %s, not %s", what, have, constraint)
+		return remedied{fmt.Errorf("%s is version %s, not %s", what, have, constraint), r.Op.versionRemedy(constraint)}
 	}
 	return nil
+}
+
+// versionRemedy does not name the op's Packages, which would install the same version again.
+func (op *Op) versionRemedy(constraint string) string {
+	return cmp.Or(op.VersionRemedy, "Upgrade or replace it with a version that is "+cmp.Or(constraint, "newer")+".")
 }
 
 // validate finds mistakes in an op's declaration, which would otherwise pass for something that the machine lacks.
@@ -99,6 +129,16 @@ func (op *Op) validate() error {
 		case *ownCheck:
 			if n.run == nil {
 				errs = append(errs, fmt.Errorf("op %s: the check for %s is nil", op.Name, n.what))
+			}
+		case *cpuNeed:
+			for _, feature := range n.features {
+				if feature.Arch() == "" {
+					errs = append(errs, fmt.Errorf("op %s: %q is not one of package probe's CPU features", op.Name, feature))
+				}
+			}
+		case *headerVersion:
+			if constraint = n.constraint; len(n.macros) == 0 {
+				errs = append(errs, fmt.Errorf("op %s: the version of <%s> needs a macro", op.Name, n.header))
 			}
 		case pkgConfig:
 			constraint = n.constraint

@@ -16,6 +16,19 @@ type Find struct {
 // Found reports whether the search succeeded.
 func (f Find) Found() bool { return f.Path != "" }
 
+// Remedy returns a sentence on the variable whose wrong value made the search fail, such as CUDA_HOME, or nothing.
+func (f Find) Remedy() string {
+	for _, r := range f.Rejected {
+		if !f.Found() && r.Path != "" && slices.Contains(decisiveVariables, r.Source) {
+			return "Correct or unset " + r.Source + "."
+		}
+	}
+	return ""
+}
+
+// decisiveVariables each end a search: nothing is put in the place of what they name.
+var decisiveVariables = []string{"CUDA_HOME", "CUDA_PATH", overrides["cuda"], overrides["cufile"]}
+
 // A Rejection is a candidate that a search turned down.
 type Rejection struct {
 	Path   string `json:"path"`

@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	dottedNumber  = regexp.MustCompile(`\d+(\.\d+)*`)
-	headerVersion = regexp.MustCompile(`(?m)^#define\s+CUDA_VERSION\s+(\d+)`)
+	dottedNumber   = regexp.MustCompile(`\d+(\.\d+)*`)
+	headerVersion  = regexp.MustCompile(`(?m)^#define\s+CUDA_VERSION\s+(\d+)`)
+	packageVersion = regexp.MustCompile(`(?m)^Version:[ \t]*(\d+(?:\.\d+)*)`)
 )
 
 // newestFirst sorts paths by the version in their last element: cuda-12.10 before cuda-12.9.
@@ -62,9 +63,22 @@ func versionInFile(path string) string {
 	return string(dottedNumber.Find(text))
 }
 
-// libraryVersion reads the version from the name that the links lead to. A lone number is the ABI's, not a release's.
+// libraryVersion returns the release of a library. The number in its file's name is often only that of its ABI, as
+// libnuma 2.0.16 is libnuma.so.1.0.0, so a pkg-config file that was installed with it comes first. A lone number is
+// never a release. NVIDIA names its files by release, and its pkg-config files by the toolkit's.
 func libraryVersion(path string) string {
-	_, suffix, _ := strings.Cut(filepath.Base(resolved(path)), ".so.")
+	dir, file := filepath.Split(resolved(path))
+	stem, suffix, _ := strings.Cut(file, ".so.")
+	name := strings.TrimPrefix(stem, "lib")
+	// The link that the development package brings shows which of several releases the pkg-config file describes.
+	if name != "cuda" && !toolkitLibrary.MatchString(name) && resolved(dir+stem+".so") == dir+file {
+		for _, description := range glob(dir, "pkgconfig/"+stem+".pc", "pkgconfig/"+name+".pc") {
+			text, _ := os.ReadFile(description) // an unreadable file gives no match
+			if match := packageVersion.FindSubmatch(text); match != nil {
+				return string(match[1])
+			}
+		}
+	}
 	if !strings.Contains(suffix, ".") {
 		return ""
 	}

@@ -15,11 +15,15 @@ import (
 type Library struct{ loaded *dl.Library }
 
 // Load compiles the op with [builder.SharedLibrary], whose errors it shares, and loads it. The zero Host is this
-// machine with this process's environment.
+// machine with this process's environment. An op that needs CPU features which this processor lacks is refused with
+// an error that matches [errors.ErrUnsupported].
 func Load(ctx context.Context, host probe.Host, op *builder.Op) (*Library, error) {
 	// A program that cannot load anything should not wait for a compile to learn that.
 	if _, err := dl.Open("libc.so.6"); errors.Is(err, errors.ErrUnsupported) {
 		return nil, fmt.Errorf("jit: %w", errors.Unwrap(err))
+	}
+	if err := op.CheckCPU(); err != nil {
+		return nil, fmt.Errorf("jit: op %s: %w", op.Name, err)
 	}
 	path, err := builder.SharedLibrary(ctx, host, op)
 	if err != nil {

@@ -85,3 +85,10 @@ func TestCUDA(t *testing.T) {
 		}
 	}
 }
+
+func TestCodeForAnotherProcessorIsNotLoaded(t *testing.T) {
+	op := &builder.Op{Name: "simd", Needs: []builder.Need{builder.CPU(probe.AVX2, probe.SVE)}}
+	if _, err := jit.Load(t.Context(), probe.Host{}, op); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "this processor lacks") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -77,3 +77,6 @@ func (t Tree) write(dir string) error {
 	}
 	return nil
 }
+
+// HasCUDA reports whether the tree needs nvcc.
+func (t Tree) HasCUDA() bool { return t.has(cuda) }
