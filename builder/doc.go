@@ -1,5 +1,5 @@
 // Package builder compiles a Go program with those of its native ops that the machine can support. It is pure Go, and
-// is meant to be called from a magefile.
+// is meant to be called from a magefile. Package targets has ready-made mage targets, and package check the report.
 //
 // An [Op] is a value that says what it needs. [Detect] tries those needs with the real compiler and returns a [Plan]:
 // a verdict on each op, with a reason and a remedy for every no, and the tags, flags and environment for the go

@@ -43,13 +43,22 @@ linters:
             - github.com/penstock-go/penstock/internal/base/
         builder:
           list-mode: lax
-          files: ["${base-path}/builder/**", "!$test"]
+          files: ["${base-path}/builder/**", "!${base-path}/builder/check/**", "!${base-path}/builder/targets/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/builder
             - github.com/penstock-go/penstock/csrc/dl$
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/probe$
+        builder-tools: # the public faces of the report and the mage targets
+          list-mode: lax
+          files: ["${base-path}/builder/check/**", "${base-path}/builder/targets/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/builder$
+            - github.com/penstock-go/penstock/internal/base/
+            - github.com/penstock-go/penstock/internal/tool/report$
+            - github.com/penstock-go/penstock/internal/tool/tasks$
         core:
           list-mode: lax
           files: ["${base-path}/internal/core/**", "${base-path}/internal/record/**", "!$test"]

@@ -2,16 +2,7 @@
 # Installs what the CI jobs need and this machine lacks. A second run does nothing.
 set -euo pipefail
 prefixes=${PENSTOCK_TEST_PREFIXES:?names the folder to install into}
-
-debian() {
-  local package missing=()
-  for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
-  done
-  ((${#missing[@]})) || return 0
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
-}
+source ci/debian.sh
 
 # conda NAME SPEC... makes one prefix. The stamp comes last, so an install that was cut short is redone.
 conda() {
@@ -38,8 +29,8 @@ go_tool() {
   echo "$stamp" >"$prefix/.specs"
 }
 
-debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev linux-libc-dev make mount openmpi-bin pkg-config \
-  python3 shellcheck util-linux zlib1g-dev
+debian binutils bsdutils e2fsprogs fio g++ gcc git libc6-dev linux-libc-dev make mount musl-tools openmpi-bin \
+  pkg-config python3 shellcheck util-linux zlib1g-dev
 mkdir -p "$prefixes"
 {
   go mod download

@@ -5,8 +5,9 @@ source ci/expect.sh
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-go tool mage dist
-unpack_dist "$work"
+arch=$(go env GOARCH)
+go tool mage dist -arch="$arch"
+unpack_dist "$work" "$arch"
 cd "$work"
 
 ./penstock selftest | tee gpu.txt

@@ -13,6 +13,12 @@ expect '^zlib +yes +yes' "$table"
 expect '^acme +no +no' "$table"
 expect '^zlib: cbf43926$' "$(sums)" # CRC-32's check value
 expect '^acme: not built$' "$(sums)"
+expect 'built without acme' "$(tail -n 1 <<<"$table")"
+for report in "$(go tool mage check -require=zlib)" "$(bin/sums check -require zlib)"; do
+  expect '^zlib +yes +yes +yes' "$report"
+  expect '^acme +no +no +no' "$report"
+done
+expect '^ok\s+example.com/ops\s' "$(go tool mage test)"
 
 BUILD_ZLIB=0 go tool mage build >/dev/null
 expect '^zlib: not built$' "$(sums)"

@@ -34,8 +34,7 @@ git init -q -b main
 git add -Af
 GIT_AUTHOR_DATE=$date GIT_COMMITTER_DATE=$date git -c user.name=ci -c user.email=ci@example.com commit -qm Snapshot
 
-cc -shared -fPIC -O1 -D_GNU_SOURCE -pthread -Wl,-soname,libcuda.so.1,-z,nodelete,-Bsymbolic \
-  -o "$work/double.so" internal/testkit/cudadouble/libcuda/*.c -ldl
+compile_double "$work/double.so"
 without_gpu() { env -i TMPDIR="$work" CUDA_VISIBLE_DEVICES= "$@"; }
 with_double() { env -i TMPDIR="$work" PENSTOCK_CUDA_LIBRARY="$work/double.so" "$@"; }
 announce() { echo "$SECONDS s: $1"; }
@@ -73,12 +72,6 @@ check_app() {
     fail "a program that imports aio and gds should not link these"
   fi
 }
-
-announce "mage dist"
-go tool mage dist
-mkdir "$work/unpacked"
-unpack_dist "$work/unpacked"
-check_command "$work/unpacked/penstock"
 
 new_app "a checkout"
 go mod edit -replace "$module=$checkout"

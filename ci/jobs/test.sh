@@ -3,4 +3,4 @@
 set -euo pipefail
 
 # CUDA is not installed, and the GPU code has to run all the same.
-PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,long,unsanitized,minio,s3-stores,hub-client go tool mage test
+PENSTOCK_REQUIRE=$PENSTOCK_REQUIRE,musl,long,unsanitized,minio,s3-stores,hub-client go tool mage test

@@ -29,10 +29,10 @@ var checkCommand = command{
 			if fs.Changed("dir") && o.Dir == "" {
 				return usageErrorf("--dir needs a folder")
 			}
-			if err := o.Validate(); err != nil {
+			s := report.Subject{Ops: builder.Ops()}
+			if err := o.Validate(s); err != nil {
 				return usageError{err}
 			}
-			s := report.Subject{Ops: builder.Ops()}
 			s.Binary, s.NoBinary = os.Executable()
 			return report.Check(ctx, env.stdout, s, o)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-go/penstock/internal/tool/machine"
 	"github.com/penstock-go/penstock/internal/tool/nvml"
 	"github.com/penstock-go/penstock/internal/tool/report"
+	"github.com/penstock-go/penstock/probe"
 )
 
 // describeDriver asks the CUDA driver and NVML, and creates no context. Why CUDA fails is for its op to say.
@@ -25,6 +26,7 @@ func describeDriver(parent io.Writer) func(context.Context, *report.Answer) erro
 		}
 		if err == nil {
 			path, d.GPUs = driver.Path(), cudaGPUs(driver)
+			a.Library = &probe.Find{Path: path}
 			if version, err := driver.Version(); err == nil {
 				d.CUDA = version.String()
 			}

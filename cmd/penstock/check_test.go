@@ -31,11 +31,11 @@ func checkOps(t *testing.T, dir string, settings ...string) map[string]report.Op
 	}
 	ops := map[string]report.Op{}
 	for _, op := range r.Ops {
-		if op.Built == nil || op.Usable == nil || *op.Built != opTrials[op.Name].built || *op.Usable && !*op.Built {
+		if op.Built == nil || op.Usable == nil || *op.Built != opTrials[op.Name].Built || *op.Usable && !*op.Built {
 			t.Fatalf("%s is not as built: %s", op.Name, output)
 		}
-		if (!op.Compatible || !*op.Usable) && (op.Reason == "" || op.Remedy == "") {
-			t.Errorf("%s lacks a reason or a remedy: %s", op.Name, output)
+		if *op.Usable != (op.Reason == "") || *op.Usable != (op.Remedy == "") {
+			t.Errorf("%s should have a reason and a remedy unless it is usable: %s", op.Name, output)
 		}
 		ops[op.Name] = op
 	}

@@ -94,7 +94,7 @@ func (f *memoryFlags) open(env *environment) (memory, error) {
 		fmt.Fprintf(env.stderr, "penstock: no GPU, so using host memory (%s)\n", printableLines(err.Error()))
 		t, err = target.New(false, cfg)
 	} else if errors.Is(err, cuda.ErrBuild) && !f.wantsGPU() {
-		err = fmt.Errorf("this machine has an NVIDIA driver (--device host does without it), but %w", err)
+		err = fmt.Errorf("%w This machine has a driver: to use host memory all the same, pass --device host", err)
 	}
 	return memory{t}, err
 }

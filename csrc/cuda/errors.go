@@ -17,6 +17,9 @@ var (
 // ErrBadDriver marks a driver that is installed, and is too old or damaged. The machine may well have a GPU.
 var ErrBadDriver = errors.New("the NVIDIA driver cannot be used")
 
+// ErrNoDriver marks a search that found no driver.
+var ErrNoDriver = errors.New("no usable NVIDIA driver was found")
+
 // ErrBuild marks a program that can use no driver, because of how it was built. The machine may well have a GPU.
 var ErrBuild = errors.New("this program cannot use a GPU")
 

@@ -38,7 +38,7 @@ func Load() (Driver, error) { return loadOnce() }
 
 func load(folders ...string) (Driver, error) {
 	if path := os.Getenv(LibraryEnv); path != "" {
-		return loadFirst([]string{path}, LibraryEnv+" names no usable NVIDIA driver",
+		return loadFirst([]string{path}, errors.New(LibraryEnv+" names no usable NVIDIA driver"),
 			"Set it to the driver's "+soname+", or unset it.")
 	}
 	candidates := []string{soname}
@@ -48,12 +48,12 @@ func load(folders ...string) (Driver, error) {
 			candidates = append(candidates, path)
 		}
 	}
-	return loadFirst(candidates, "no usable NVIDIA driver was found",
+	return loadFirst(candidates, ErrNoDriver,
 		"Install the driver, start the container with its GPUs (docker run --gpus all), or set "+
 			LibraryEnv+" to the driver's "+soname+".")
 }
 
-func loadFirst(candidates []string, failure, remedy string) (Driver, error) {
+func loadFirst(candidates []string, failure error, remedy string) (Driver, error) {
 	var rejected []string
 	var bad *UnavailableError
 	for _, path := range candidates {
@@ -79,7 +79,7 @@ func loadFirst(candidates []string, failure, remedy string) (Driver, error) {
 	if bad != nil {
 		return nil, bad
 	}
-	return nil, &UnavailableError{Reason: fmt.Errorf("%s: %s", failure, strings.Join(rejected, "; ")), Remedy: remedy}
+	return nil, &UnavailableError{Reason: fmt.Errorf("%w: %s", failure, strings.Join(rejected, "; ")), Remedy: remedy}
 }
 
 func open(path string) (Driver, error) {

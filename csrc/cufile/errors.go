@@ -45,3 +45,6 @@ func (e *Error) As(target any) bool { return Public != nil && errors.As(Public(e
 
 // As finds the public twin of c.
 func (c Code) As(target any) bool { return Public != nil && errors.As(Public(c), target) }
+
+// ErrNotFound marks a search that found no libcufile.
+var ErrNotFound = errors.New("libcufile.so.0 was not found")

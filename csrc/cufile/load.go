@@ -97,8 +97,8 @@ func find(built string, search func() []string) (*library, error) {
 	case len(broken) > 0:
 		return nil, errors.Join(broken...)
 	}
-	return nil, fmt.Errorf("%s was not found: install libcufile (it comes with the CUDA toolkit), "+
-		"or set %s to its path: %w", soname, pathEnv, errors.ErrUnsupported)
+	return nil, fmt.Errorf("%w. Install libcufile (it comes with the CUDA toolkit), or set %s to its path: %w",
+		ErrNotFound, pathEnv, errors.ErrUnsupported)
 }
 
 func openChosen(path, source string) (*library, error) {

@@ -2,7 +2,6 @@
 
 package main
 
-// #cgo LDFLAGS: -lacme
 // #include <acme.h>
 import "C"
 

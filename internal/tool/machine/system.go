@@ -15,8 +15,6 @@ type System struct {
 	WSL          bool   `json:"wsl"`
 	VM           *bool  `json:"vm"`
 	Grace        bool   `json:"grace"` // the processor is NVIDIA's, as in GH200 and GB200
-
-	family family
 }
 
 // System identifies the operating system.
@@ -27,7 +25,6 @@ func (h Host) System() System {
 		Distribution: cmp.Or(value("PRETTY_NAME"), value("NAME"), value("ID")),
 		Kernel:       h.text("/proc/sys/kernel/osrelease"),
 		Container:    h.container(),
-		family:       familyOf(strings.Fields(value("ID") + " " + value("ID_LIKE"))),
 	}
 	s.WSL = strings.Contains(strings.ToLower(s.Kernel), "microsoft") || h.Exists("/dev/dxg")
 	if flags := h.x86Flags(); flags != "" {

@@ -14,10 +14,14 @@ import (
 
 	"github.com/penstock-go/penstock/internal/base/child"
 	"github.com/penstock-go/penstock/internal/tool/machine"
+	"github.com/penstock-go/penstock/probe"
 )
 
 // TryCommand is the hidden command of the binary that tries one op, in its working directory.
 const TryCommand = "try"
+
+// OwnCommand is the command with which a user's program calls package check. There, [TryCommand] is a flag.
+const OwnCommand = "check"
 
 // Deadline is how long an op gets. It allows for a driver that first has to wake several idle GPUs.
 const Deadline = 20 * time.Second
@@ -31,6 +35,8 @@ type Answer struct {
 	Built, Usable, Done    bool
 	Reason, Remedy, Detail string
 
+	Lacks    machine.Software `json:",omitempty"` // what was not found, for which the parent knows the package
+	Library  *probe.Find      `json:",omitempty"` // what AskDriver or AskSettings opened
 	Driver   *Driver          `json:",omitempty"` // the answer to AskDriver
 	Transfer *Transfer        `json:",omitempty"` // the answer to AskRead, and to the gds op
 	Settings *LibrarySettings `json:",omitempty"` // the answer to AskSettings
@@ -83,6 +89,32 @@ func (a Answer) Send(w io.Writer) error {
 	return err
 }
 
+// A Trial is a real, verified use of one op, in the child.
+type Trial struct {
+	Built  bool
+	Run    func(context.Context, *Answer) error // fills in what it learns
+	Remedy string                               // for an error that brings none of its own
+}
+
+// Serve runs the trial, and writes its answers for the parent.
+func (t Trial) Serve(ctx context.Context, parent io.Writer) error {
+	answer := Answer{Built: t.Built}
+	if t.Built {
+		if err := answer.Send(parent); err != nil {
+			return err
+		}
+		// If the parent is killed, nobody else will end a library that spins.
+		defer time.AfterFunc(2*Deadline, func() { os.Exit(1) }).Stop()
+		err := t.Run(ctx, &answer)
+		if answer.Usable = err == nil; !answer.Usable {
+			answer.Explain(err, t.Remedy)
+			answer.Transfer = nil
+		}
+	}
+	answer.Done = true
+	return answer.Send(parent)
+}
+
 // A question is one run of the child.
 type question struct {
 	args   []string
@@ -90,6 +122,8 @@ type question struct {
 	err    error // why there is no answer
 	log    Command
 }
+
+func try(args ...string) *question { return &question{args: append([]string{TryCommand}, args...)} }
 
 // askAll gives each question a child of its own, all at once.
 func askAll(ctx context.Context, binary string, deadline time.Duration, questions []*question) {
@@ -113,7 +147,7 @@ func (q *question) ask(ctx context.Context, binary string, deadline time.Duratio
 		return Answer{}, fmt.Errorf("%w. Set TMPDIR to a writable folder", err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	args := append([]string{binary, TryCommand}, q.args...)
+	args := append([]string{binary}, q.args...)
 	output, err := child.Job{Args: args, Dir: dir, Deadline: deadline}.Run(ctx)
 	q.log = logged(args, output, err)
 	answer, answered, words := parse(output)
@@ -128,8 +162,8 @@ func (q *question) ask(ctx context.Context, binary string, deadline time.Duratio
 		answer.Reason = fmt.Sprintf("the trial crashed (%v)%s", cmp.Or(err, errors.New("exit status 0")), words)
 	}
 	answer.Usable, answer.Detail, answer.Transfer = false, "", nil
-	answer.Remedy = "Look in `dmesg` for the cause. For cuda and gds, check that `nvidia-smi` works, " +
-		"and try another version of the library."
+	answer.Remedy = "Look in `dmesg` for the cause, and try another version of the op's library. " +
+		"For an op that uses a GPU, check that `nvidia-smi` works."
 	return answer, nil
 }
 

@@ -77,11 +77,7 @@ func TestClusters(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			host := probe.Host{Root: probetest.Tree(t, c.files...), Env: append([]string{}, c.env...)}
-			// With no compiler on this machine, the builder would not look for libcufile.
-			detect := func() *builder.Plan {
-				return &builder.Plan{Results: []*builder.Result{{Op: &builder.GDS, Libraries: []builder.Library{{Name: "cufile", Find: host.Library("cufile")}}}}}
-			}
-			text := gather(t, Subject{Host: host, Detect: detect, Binary: answering(t, Answer{Settings: c.said})}, Options{Dir: "/raid"}).Text(Style{})
+			text := gather(t, Subject{Host: host, Ops: builder.Ops(), Binary: answering(t, Answer{Settings: c.said})}, Options{Dir: "/raid"}).Text(Style{})
 			for want := range strings.SplitSeq(c.want, ";") {
 				if !regexp.MustCompile(want).MatchString(text) {
 					t.Errorf("want %q", want)
@@ -123,14 +119,5 @@ func TestMIGSlicesHaveTheirOwnMemory(t *testing.T) {
 	whole.UUID, want.Device, want.Sources = card.UUID, whole.Device, []string{"nvml", "cuda"}
 	if got := machine.Merge([]machine.GPU{card}, whole); !reflect.DeepEqual(got, []machine.GPU{want}) {
 		t.Errorf("a whole GPU: %+v", got)
-	}
-}
-
-func TestABinaryBuiltWithoutCUDANamesTheSwitch(t *testing.T) {
-	for _, reason := range []string{"", "no C compiler"} {
-		op := Op{Reason: reason, verdict: &builder.Result{Op: &builder.CUDA}}
-		if op.record(Answer{}); strings.Count(op.Remedy, "DS_SKIP_CUDA_CHECK=1") != 1 {
-			t.Errorf("%+v", op)
-		}
 	}
 }

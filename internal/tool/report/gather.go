@@ -14,23 +14,45 @@ import (
 	"github.com/penstock-go/penstock/probe"
 )
 
-// A Subject is a machine to report on.
+// A Program is a kind of binary, which decides what the report can ask of it.
+type Program int
+
+// The kinds.
+const (
+	Penstock      Program = iota // the command, which also examines the GPUs and the storage
+	WithTrials                   // a user's program that calls package check
+	WithoutTrials                // any other, which is never run
+)
+
+// A Subject is a binary to report on, and the machine that it is on.
 type Subject struct {
 	Host     probe.Host
 	Ops      []*builder.Op
 	Detect   func() *builder.Plan // nil means builder.Detect
-	Binary   string               // the full path of the program that tries the ops
-	NoBinary error                // why there is none
-	Deadline time.Duration        // for each child; zero means [Deadline]
+	Building bool                 // the reader has the sources and is building them, and not only running the binary
+	Program  Program
+	Binary   string        // the full path of the program that tries the ops
+	NoBinary error         // why there is none
+	Deadline time.Duration // for each child; zero means [Deadline]
+}
+
+func (s Subject) machine() machine.Host {
+	return machine.Host{Host: sysinfo.Host{Root: s.Host.Root, Getenv: s.Host.Getenv}}
 }
 
 // Gather makes the whole report. What it finds is never an error: only a bad folder and an interruption are.
 func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
-	host := machine.Host{Host: sysinfo.Host{Root: s.Host.Root, Getenv: s.Host.Getenv}}
-	driver, settings, read := &question{args: []string{AskDriver}}, &question{args: []string{AskSettings}}, &question{}
+	if s.Detect == nil {
+		s.Detect = func() *builder.Plan { return builder.Detect(ctx, s.Host, s.Ops...) }
+	}
+	if s.Program != Penstock {
+		return gatherOwn(ctx, s, o)
+	}
+	host := s.machine()
+	driver, settings, read := try(AskDriver), try(AskSettings), &question{}
 	questions, ops := []*question{driver, settings}, map[string]*question{}
 	for _, op := range s.Ops {
-		ops[op.Name] = &question{args: []string{op.Name}}
+		ops[op.Name] = try(op.Name)
 		questions = append(questions, ops[op.Name])
 	}
 	var dir *Dir
@@ -41,7 +63,7 @@ func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
 		}
 		defer dir.clean()
 		if dir.sample != "" {
-			read.args = []string{AskRead, dir.sample}
+			read = try(AskRead, dir.sample)
 			questions = append(questions, read)
 		}
 	}
@@ -50,29 +72,29 @@ func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
 		wg   sync.WaitGroup
 		plan *builder.Plan
 	)
-	if s.Detect == nil {
-		s.Detect = func() *builder.Plan { return builder.Detect(ctx, s.Host, s.Ops...) }
-	}
 	wg.Go(func() { plan = s.Detect() })
 	if s.NoBinary == nil {
 		wg.Go(func() { askAll(ctx, s.Binary, cmp.Or(s.Deadline, Deadline), questions) })
 	}
-	system, limits := host.System(), host.Limits()
+	limits := host.Limits()
 	wg.Wait()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 
-	r := fromPlan(plan, system)
+	r := fromPlan(plan, s)
+	r.recordLibrary("cuda", driver.answer.Library, s.Building)
+	r.recordLibrary("cufile", settings.answer.Library, s.Building)
+	r.recordDriver(host, driver)
 	r.GPUDirect = host.GPUDirect(withVerdict(host.Settings(), settings))
 	r.noVerdict = cmp.Or(settings.answer.Reason, "it could not be asked")
 	r.Limits, r.Dir = limits, dir
 	if s.NoBinary != nil {
 		r.Notes = append(r.Notes, fmt.Sprintf("Built and usable are unknown: %v.", s.NoBinary))
 	} else {
-		r.recordOps(s.Binary, ops)
+		origin, _ := ReadOrigin(s.Binary) // it only chooses among remedies
+		r.recordOps(s, origin, ops)
 	}
-	r.recordDriver(host, driver)
 	where, transfer := os.TempDir(), (*Transfer)(nil)
 	if q := ops[builder.GDS.Name]; q != nil {
 		transfer = q.answer.Transfer
@@ -93,19 +115,20 @@ func Gather(ctx context.Context, s Subject, o Options) (*Report, error) {
 	return r, nil
 }
 
-func (r *Report) recordOps(binary string, questions map[string]*question) {
-	var failure error
-	for i := range r.Ops {
-		if q := questions[r.Ops[i].Name]; q != nil && q.err == nil {
-			r.Ops[i].record(r.localAnswer(q.answer))
-			r.Ops[i].referToRequired(questions)
-		} else if q != nil {
-			failure = q.err
-		}
+// recordLibrary shows the file that the binary opened, which may be at a path that was recorded when it was built.
+// Someone who is building sees first the file that the next build would record.
+func (r *Report) recordLibrary(name string, opened *probe.Find, building bool) {
+	found := r.Libraries[name]
+	if opened == nil || found.Found() && (building || sameFile(found.Path, opened.Path)) {
+		return
 	}
-	if failure != nil {
-		r.Notes = append(r.Notes, fmt.Sprintf("%s could not be asked: %v", binary, failure))
-	}
+	r.Libraries[name] = probe.Find{Path: opened.Path, Source: "opened by the binary", Version: opened.Version, Rejected: found.Rejected}
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func (r *Report) recordDriver(host machine.Host, q *question) {

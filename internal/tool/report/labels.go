@@ -35,6 +35,9 @@ func (r *Report) Labels() string {
 	for _, op := range r.Ops {
 		truth(op.Name, op.Usable)
 	}
+	if r.program != Penstock {
+		return text.String()
+	}
 	truth(directName, r.GDSDirect)
 	truth("nvidia-fs", r.GPUDirect.NvidiaFS)
 	label("iommu", string(r.GPUDirect.IOMMU))

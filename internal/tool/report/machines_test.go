@@ -90,7 +90,7 @@ func TestMachines(t *testing.T) {
 			{Name: "NVIDIA H100 (80GB)", Device: new(1), Capability: "9.0", PCI: "0000:81:00.0", Sources: []string{"nvml"}},
 		}}
 	}
-	noGPU := Answer{Reason: "no usable NVIDIA driver was found", Remedy: "Install it."}
+	noGPU := Answer{Lacks: machine.Driver, Reason: "no usable NVIDIA driver was found", Remedy: "Install it."}
 	for name, c := range map[string]struct {
 		files  []string
 		dir    string
@@ -102,7 +102,7 @@ func TestMachines(t *testing.T) {
 			`1 +NVIDIA H100 \(80GB\) +Hopper +9.0 +unknown +0000:81:00.0 +1 +Gen5 x8 of Gen5 x16 +131072 MiB`, "pcie +warn", "toolkit.driver +ok",
 			"nvidia-fs +ok +loaded, version 2.25.7", "iommu +ok +passthrough", "allow_compat_mode is false", "memlock +ok +unlimited",
 			"ext4, from /dev/md0", "md0, known to udev", `nvme0 \(0000:04:00.0\) to GPU 0: same-switch; GPU 1: other-numa-node`,
-			"gds-direct=true", "gpu.name=NVIDIA-H100-80GB\n", "gpu.count=2", "driver.version=570.86.15", "apt install build-essential"}},
+			"gds-direct=true", "gpu.name=NVIDIA-H100-80GB\n", "gpu.count=2", "driver.version=570.86.15"}},
 		"dgx without evidence": {dgx, "", Answer{Driver: driver("12.4"), Transfer: &Transfer{Route: "cufile-unverified"}}, false, []string{
 			"gds-direct +unknown", "gds-direct=unknown", "toolkit.driver +warn"}},
 		"dgx with an old driver": {dgx, "", Answer{Driver: driver("11.8"), Transfer: &Transfer{Route: "cufile-compat"}}, false, []string{
@@ -112,11 +112,11 @@ func TestMachines(t *testing.T) {
 			"wsl +no", "driver in Windows", "gds-direct +no +WSL"}},
 		"rocm": {slices.Concat(device("pci0000:00/0000:00:02.0", "0", "vendor=0x1002", "class=0x038000"),
 			[]string{"etc/os-release=ID=rocky\nID_LIKE=\"rhel fedora\"", "opt/rocm/.info/version=6.4.1", "sys/module/amdgpu/x", "sys/kernel/iommu_groups/1/type=DMA"}),
-			"", noGPU, false, []string{"No NVIDIA GPU", "iommu +warn", "dnf install gcc", "dnf install nvidia-gds", "cuda=false"}},
+			"", noGPU, false, []string{"No NVIDIA GPU", "iommu +warn", "dnf install nvidia-gds", "cuda=false"}},
 		"bare container": {[]string{".dockerenv", "etc/os-release=ID=alpine\nNAME=Alpine\x1b[2J", "etc/cufile.json={",
 			"proc/sys/kernel/io_uring_disabled=2", "proc/sys/fs/aio-max-nr=65536", "proc/sys/fs/aio-nr=65000",
 			"proc/self/limits=Max locked memory 65536 65536 bytes"}, "", noGPU, false, []string{
-			`container \(docker\)`, "apk add build-base", "--gpus all", "udev +no", "cufile.json +unknown +/etc/cufile.json looks wrong", "p2pdma +unknown", "nvidia-fs +unknown",
+			`container \(docker\)`, "--gpus all", "udev +no", "cufile.json +unknown +/etc/cufile.json looks wrong", "p2pdma +unknown", "nvidia-fs +unknown",
 			"memlock +warn +64 KiB", "only 536 free", "io_uring +no +switched off"}},
 	} {
 		t.Run(name, func(t *testing.T) {

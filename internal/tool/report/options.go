@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,6 @@ import (
 	"strings"
 
 	"golang.org/x/term"
-
-	"github.com/penstock-go/penstock/builder"
 )
 
 // directName is the requirement, and the route, of a read by DMA.
@@ -38,15 +37,21 @@ func (o Options) required() []string {
 
 // Validate returns what is wrong with the options as typed. An empty requirement is wrong, so that an unset variable
 // in a script does not pass for a machine that has everything.
-func (o Options) Validate() error {
+func (o Options) Validate(s Subject) error {
 	if o.Labels && (o.JSON || o.Verbose) {
 		return errors.New("--labels does not go with --json or --verbose")
 	}
 	var choices []string
-	for _, op := range builder.Ops() {
-		choices = append(choices, op.Name)
+	for _, op := range s.Ops {
+		if op != nil {
+			choices = append(choices, op.Name)
+		}
 	}
-	choices = append(choices, directName)
+	if s.Program == Penstock {
+		choices = append(choices, directName)
+	} else if o.Dir != "" {
+		return errors.New("only Penstock's own command examines a folder: run `penstock check --dir`")
+	}
 	if unknown := slices.DeleteFunc(o.required(), func(name string) bool { return slices.Contains(choices, name) }); len(unknown) > 0 {
 		return fmt.Errorf("--require does not know %q. Choose from %s", unknown, strings.Join(choices, ", "))
 	}
@@ -94,7 +99,7 @@ func (r *Report) unmet(names []string) error {
 		if name == directName {
 			usable, why = r.GDSDirect, r.finding(directName).Detail
 		} else if usable == nil {
-			why = strings.Join(r.Notes, " ")
+			why = cmp.Or(op.Detail, strings.Join(r.Notes, " "))
 		}
 		if usable == nil {
 			errs = append(errs, fmt.Errorf("%s is required, and not known to be usable: %s", name, why))

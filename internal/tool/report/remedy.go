@@ -1,46 +1,31 @@
 package report
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/penstock-go/penstock/builder"
 	"github.com/penstock-go/penstock/internal/tool/machine"
 )
 
-// localRemedy puts the builder's remedy, which is for any Linux, in terms of this one.
-func (r *Report) localRemedy(v *builder.Result) string {
-	run := func(what machine.Software, rest string) string {
-		if command := r.System.Install(what, r.CUDAHome.Version); command != "" {
-			return "Run " + command + rest
-		}
-		return v.Remedy
+// buildRemedy puts the builder's advice on NVIDIA's software in terms of this machine, of which the report knows more.
+func (r *Report) buildRemedy(v *builder.Result) string {
+	driver := r.driverRemedy()
+	if !r.CUDAHome.Found() {
+		driver += " To build without a driver, set CUDA_HOME to a toolkit."
 	}
-	switch {
-	case strings.Contains(v.Remedy, "build-essential"):
-		return run(machine.Compiler, ", or correct CC, CFLAGS and LDFLAGS.")
-	case v.Remedy != v.Op.Remedy || v.Remedy == "":
-		return v.Remedy
-	}
-	switch v.Op.Name {
-	case builder.AsyncIO.Name, builder.IOUring.Name:
-		return run(machine.KernelHeaders, ".")
-	case builder.CUDA.Name:
-		if strings.Contains(v.Reason, "ROCm") {
-			return "Use package aio, which reads into host memory. Only NVIDIA's GPUs are supported."
-		}
-		return r.driverRemedy() + " To build without a driver, set CUDA_HOME to a toolkit, or DS_SKIP_CUDA_CHECK=1."
-	case builder.GDS.Name:
-		return run(machine.CuFile, ", or set PENSTOCK_CUFILE_LIBRARY to another libcufile. Without it, files still reach the GPU, staged.")
-	}
-	return v.Remedy
+	return strings.NewReplacer(builder.CUDA.Remedy, driver, builder.GDS.Remedy, r.cuFileRemedy()).Replace(v.Remedy)
 }
 
-// localAnswer does the same for the advice of a child that found no driver.
-func (r *Report) localAnswer(a Answer) Answer {
-	if strings.Contains(a.Reason, "no usable NVIDIA driver was found") {
-		a.Remedy = r.driverRemedy()
+// answerRemedy does the same for a child that could not find a library.
+func (r *Report) answerRemedy(a Answer) string {
+	switch a.Lacks {
+	case machine.Driver:
+		return r.driverRemedy()
+	case machine.CuFile:
+		return cmp.Or(r.CUDAHome.Remedy(), r.cuFileRemedy())
 	}
-	return a
+	return a.Remedy
 }
 
 func (r *Report) driverRemedy() string {
@@ -53,8 +38,16 @@ func (r *Report) driverRemedy() string {
 	return "Install NVIDIA's current driver" + r.withPackage(machine.Driver) + "."
 }
 
+func (r *Report) cuFileRemedy() string {
+	command := machine.CuFile.Install(r.distribution, cmp.Or(r.CUDAHome.Version, r.Versions.DriverCUDA))
+	if command == "" {
+		return builder.GDS.Remedy
+	}
+	return "Install libcufile with " + command + ", or set PENSTOCK_CUFILE_LIBRARY to its path. Without it, files still reach the GPU, staged."
+}
+
 func (r *Report) withPackage(what machine.Software) string {
-	if command := r.System.Install(what, r.Versions.DriverCUDA); command != "" {
+	if command := what.Install(r.distribution, r.Versions.DriverCUDA); command != "" {
 		return " with " + command
 	}
 	return ""

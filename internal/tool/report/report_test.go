@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-go/penstock/builder"
 	"github.com/penstock-go/penstock/internal/testkit/probetest"
+	"github.com/penstock-go/penstock/internal/tool/machine"
 	"github.com/penstock-go/penstock/probe"
 )
 
@@ -62,7 +63,7 @@ func TestAsk(t *testing.T) {
 
 func TestWholeReportWithNothingToGoOn(t *testing.T) {
 	host := probe.Host{Root: t.TempDir(), Env: []string{"CUDA_HOME=/wrong", "DS_BUILD_GDS=1"}}
-	r := gather(t, Subject{Host: host, Ops: builder.Ops(), Binary: host.Root + "/missing"}, Options{})
+	r := gather(t, Subject{Host: host, Ops: builder.Ops(), Building: true, Binary: host.Root + "/missing"}, Options{})
 	for _, name := range []string{"nvidia-fs", "iommu", "gds-direct", "memlock", "aio-max-nr", "io_uring", "shm"} {
 		if f := r.finding(name); f.Status != Unknown {
 			t.Errorf("a guess: %+v", f)
@@ -91,6 +92,38 @@ func TestWholeReportWithNothingToGoOn(t *testing.T) {
 	for _, op := range got.Ops {
 		if string(op["compatible"])+string(op["built"])+string(op["usable"]) != "falsenullnull" || len(op["reason"]) < 3 || len(op["remedy"]) < 3 {
 			t.Errorf("%s", op)
+		}
+	}
+}
+
+func TestTheReportOfAFinishedBinaryIsAboutRunningIt(t *testing.T) {
+	root := probetest.Tree(t, "etc/os-release=ID=debian", "usr/lib64/libcuda.so.1")
+	opened := &probe.Find{Path: "/recorded/libcufile.so.0"}
+	for _, c := range []struct {
+		setting   string
+		answer    Answer
+		want, not string
+	}{
+		{"", Answer{Library: opened}, `libcufile +/recorded/libcufile.so.0 \(opened by the binary\)`, `(?m)^(gds|cuda|async_io):`},
+		{"", Answer{Reason: "none", Lacks: machine.CuFile}, "(?s)-> Install libcufile with `apt install.*libcuda +/.*libcufile +not found", "CUDA_HOME"},
+		{"CUDA_HOME=/wrong", Answer{Reason: "none", Lacks: machine.CuFile}, "-> Correct or unset CUDA_HOME", "Install libcufile"},
+	} {
+		s := Subject{Host: probe.Host{Root: root, Env: []string{c.setting, "DS_BUILD_GDS=1"}}, Ops: builder.Ops(), Binary: answering(t, c.answer)}
+		text := gather(t, s, Options{}).Text(Style{})
+		if !regexp.MustCompile(c.want).MatchString(text) || regexp.MustCompile(c.not+"|build-essential|A build would fail").MatchString(text) {
+			t.Errorf("want %q and not %q in\n%s", c.want, c.not, text)
+		}
+	}
+}
+
+func TestTheRemedyForAMissingOpFitsHowTheBinaryWasBuilt(t *testing.T) {
+	for want, origin := range map[string]Origin{
+		"go tool mage build.* DS_SKIP_CUDA_CHECK=1": {Tags: []string{"nocuda", StampPrefix + "0"}, Cgo: true},
+		"^Build it again without the tag nocuda.$":  {Tags: []string{"nocuda"}, Cgo: true},
+		"^Build it again with CGO_ENABLED=1":        {},
+	} {
+		if got := origin.remedy(&builder.CUDA); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%+v: got %q, want %q", origin, got, want)
 		}
 	}
 }

@@ -18,6 +18,22 @@ func (r *Report) Text(style Style) string {
 	p.table(false, []string{r.systemLine()})
 	r.writeOps(p)
 	p.table(true, slices.Concat([][]string{{"Software"}}, r.findRows(), r.findingRows(inVersions))...)
+	if r.program == Penstock {
+		r.writeMachine(p)
+	}
+	r.writeNotes(p)
+	for _, c := range r.Commands {
+		fmt.Fprintf(p, "\n%s\n", p.paint(bold, clean("$ "+strings.Join(c.Args, " "))))
+		for line := range strings.Lines(c.Output + "\n(" + cmp.Or(c.Error, "succeeded") + ")") {
+			if line = strings.TrimRight(clean(line), " "); line != "" {
+				fmt.Fprintf(p, "  %s\n", line)
+			}
+		}
+	}
+	return p.String()
+}
+
+func (r *Report) writeMachine(p *page) {
 	if len(r.GPUs) == 0 {
 		p.table(false, []string{"No NVIDIA GPU is visible."})
 	} else {
@@ -31,16 +47,6 @@ func (r *Report) Text(style Style) string {
 	if r.Dir != nil {
 		p.table(true, append([][]string{{"Folder " + r.Dir.Path}}, r.findingRows(inDir)...)...)
 	}
-	r.writeNotes(p)
-	for _, c := range r.Commands {
-		fmt.Fprintf(p, "\n%s\n", p.paint(bold, clean("$ "+strings.Join(c.Args, " "))))
-		for line := range strings.Lines(c.Output + "\n(" + cmp.Or(c.Error, "succeeded") + ")") {
-			if line = strings.TrimRight(clean(line), " "); line != "" {
-				fmt.Fprintf(p, "  %s\n", line)
-			}
-		}
-	}
-	return p.String()
 }
 
 func (r *Report) systemLine() string {
@@ -67,7 +73,10 @@ func (r *Report) writeOps(p *page) {
 		}
 		rows = append(rows, cells)
 		if op.Reason != "" {
-			reasons = append(reasons, []string{op.Name + ":", op.Reason}, []string{"", remedyMark + op.Remedy})
+			reasons = append(reasons, []string{op.Name + ":", op.Reason})
+		}
+		if op.Remedy != "" {
+			reasons = append(reasons, []string{"", remedyMark + op.Remedy})
 		}
 	}
 	p.table(true, rows...)
@@ -115,7 +124,9 @@ func (r *Report) findRows() [][]string {
 		}
 	}
 	add("C compiler", probe.Find{Path: strings.Join(r.Compiler.Command, " "), Source: r.Compiler.Source, Version: r.Compiler.Version})
-	add("CUDA toolkit", r.CUDAHome)
+	if r.showToolkit {
+		add("CUDA toolkit", r.CUDAHome)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Libraries)) {
 		add("lib"+name, r.Libraries[name])
 	}

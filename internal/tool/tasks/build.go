@@ -3,82 +3,110 @@ package tasks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/penstock-go/penstock/builder"
 )
 
-// Build prints the op table, compiles bin/penstock and runs its self-test.
-func Build(ctx context.Context, w io.Writer) error {
-	plan := detect(ctx, builder.Ops())
-	if err := announce(w, plan); err != nil {
-		return err
-	}
-	sources, err := stamp(".")
+// Build prints the op table, compiles the program, runs its self-test and says what it lacks.
+func (p Project) Build(ctx context.Context, w io.Writer, archFlag *string) error {
+	arch, err := targetArch(ctx, archFlag)
 	if err != nil {
 		return err
 	}
-	// -trimpath, were it in GOFLAGS, would keep the stamp out of the build information.
-	flags := append(vcsFlags(ctx), "-trimpath=false")
-	target := builder.Target{Package: mainPackage, Output: binary, Flags: flags, LDFlags: []string{"-X", sources}}
-	if err := plan.Build(ctx, target); err != nil {
+	plan, err := p.stampedPlan(ctx, w, archSettings(ctx, arch)...)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "Built %s\n\n", binary)
-	if platform(ctx) != runtime.GOOS+"-"+runtime.GOARCH {
-		fmt.Fprintln(w, "It is for another platform: run `penstock selftest` there.")
+	if err := plan.Build(ctx, builder.Target{Package: p.Package, Output: p.Output, Flags: vcsFlags(ctx)}); err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "Built %s\n", p.Output)
+	if system := targetOS(ctx); system != runtime.GOOS || arch != runtime.GOARCH {
+		fmt.Fprintf(w, "It is for %s/%s, and was not run.\n", system, arch)
+	} else if err := p.selfTest(ctx, w, plan); err != nil {
+		return err
+	}
+	fmt.Fprint(w, shortcomings(p.Output, plan))
+	return nil
+}
+
+func targetOS(ctx context.Context) string {
+	return cmp.Or(builder.GoHost(ctx).Getenv("GOOS"), runtime.GOOS)
+}
+
+func (p Project) selfTest(ctx context.Context, w io.Writer, plan *builder.Plan) error {
+	if p.SelfTest == nil {
 		return nil
 	}
-	if err := run(w, exec.CommandContext(ctx, "./"+binary, "selftest")); err != nil {
-		return fmt.Errorf("%w. Run `%s check` for the cause", err, binary)
+	program, err := filepath.Abs(p.Output)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	if err := run(w, exec.CommandContext(ctx, program, p.SelfTest(plan)...)); err != nil {
+		return fmt.Errorf("%w. Run `go tool mage check` for the cause", err)
 	}
 	return nil
 }
 
-// Install puts penstock, with the ops that are compatible here, where `go install` puts programs.
-func Install(ctx context.Context, w io.Writer) error {
-	plan := detect(ctx, builder.Ops())
-	if err := announce(w, plan); err != nil {
+// Install puts the program, with the ops that are compatible here, where `go install` puts programs.
+func (p Project) Install(ctx context.Context, w io.Writer) error {
+	plan, err := p.stampedPlan(ctx, w)
+	if err != nil {
 		return err
 	}
-	if err := run(w, plan.Command(ctx, "install", append(vcsFlags(ctx), mainPackage)...)); err != nil {
+	if err := run(w, plan.Command(ctx, "install", append(vcsFlags(ctx), p.Package)...)); err != nil {
 		return err
 	}
 	fmt.Fprint(w, "Installed ")
-	return run(w, plan.Command(ctx, "list", append(vcsFlags(ctx), "-f", "{{.Target}}", mainPackage)...))
-}
-
-// Clean removes what Build and Dist made.
-func Clean() error { return errors.Join(os.RemoveAll("bin"), os.RemoveAll("dist")) }
-
-// announce prints the plan, and returns why it cannot be carried out.
-func announce(w io.Writer, plan *builder.Plan) error {
-	fmt.Fprintln(w, plan.Table())
-	return plan.Err()
-}
-
-func platform(ctx context.Context) string {
-	host := builder.GoHost(ctx)
-	return cmp.Or(host.Getenv("GOOS"), runtime.GOOS) + "-" + cmp.Or(host.Getenv("GOARCH"), runtime.GOARCH)
-}
-
-// vcsFlags keeps a checkout that git will not read, such as one owned by another user, from failing the build.
-func vcsFlags(ctx context.Context) []string {
-	if exec.CommandContext(ctx, "git", "rev-parse", "HEAD").Run() != nil {
-		return []string{"-buildvcs=false"}
+	if err := run(w, plan.Command(ctx, "list", append(vcsFlags(ctx), "-f", "{{.Target}}", p.Package)...)); err != nil {
+		return err
 	}
+	fmt.Fprint(w, shortcomings(filepath.Base(p.Output), plan))
 	return nil
 }
 
-func run(w io.Writer, cmd *exec.Cmd) error {
-	cmd.Stdout, cmd.Stderr = w, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s %s: %w", cmd.Args[0], cmd.Args[1], err)
+// Env prints the plan as shell exports.
+func (p Project) Env(ctx context.Context, w io.Writer, archFlag *string) error {
+	arch, err := targetArch(ctx, archFlag)
+	if err = cmp.Or(err, p.validate()); err != nil {
+		return err
 	}
-	return nil
+	exports, err := p.detect(ctx, archSettings(ctx, arch)...).Exports()
+	if err == nil && archFlag != nil {
+		exports += "export GOARCH=" + arch + "\n"
+	}
+	fmt.Fprint(w, exports)
+	return err
+}
+
+// shortcomings returns a build's last line, which says what the program cannot do, or nothing if it has every op.
+// The table has the same facts, but nobody reads that far up in the log of an image's build.
+func shortcomings(program string, plan *builder.Plan) string {
+	var names, purposes, switches []string
+	for _, r := range plan.Results {
+		if r.Selected {
+			continue
+		}
+		names, purposes = append(names, r.Op.Name), append(purposes, cmp.Or(r.Op.Purpose, "use "+r.Op.Name))
+		// The builder names the switch only where it would help.
+		if setting := r.Op.SkipSwitch + "=1"; r.Op.SkipSwitch != "" && strings.Contains(r.Remedy, setting) && !slices.Contains(switches, setting) {
+			switches = append(switches, setting)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	line := fmt.Sprintf("\n%s was built without %s, so it cannot %s on any machine.", program, strings.Join(names, " and "), strings.Join(purposes, " or "))
+	if len(switches) > 0 {
+		return line + " To build for other machines, set " + strings.Join(switches, " ") + ".\n"
+	}
+	return line + " The table above says why.\n"
 }

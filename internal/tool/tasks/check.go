@@ -1,7 +1,3 @@
-// Package tasks does the work of the magefile's targets, in the root of the repository.
-//
-// Mage compiles it on machines with no working C compiler, so it must not import a package that uses cgo, such as
-// net or os/user.
 package tasks
 
 import (
@@ -10,36 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/penstock-go/penstock/builder"
 	"github.com/penstock-go/penstock/internal/tool/report"
 )
-
-const (
-	mainPackage = "./cmd/penstock"
-	binary      = "bin/penstock"
-)
-
-var bindNow = regexp.MustCompile(`-z[, ]*now\b`)
-
-// detect plans a build of ops here, with settings on top of the user's.
-func detect(ctx context.Context, ops []*builder.Op, settings ...string) *builder.Plan {
-	host := builder.GoHost(ctx)
-	host.Env = append(host.Env, settings...)
-	// The command binds NVML's functions at first use. With -z now, which conda's compilers put in LDFLAGS, it would
-	// not start on a machine without NVML.
-	if own := host.Getenv("CGO_LDFLAGS"); bindNow.MatchString(host.Getenv("LDFLAGS") + " " + own) {
-		host.Env = append(host.Env, "CGO_LDFLAGS="+own+" -Wl,-z,lazy")
-	}
-	plan := builder.Detect(ctx, host, ops...)
-	// Confirming takes seconds, and can only find something if the user has changed how C is compiled.
-	if c := plan.Compiler; c.Source == "CC" || len(c.CFlags)+len(c.LDFlags) > 0 {
-		plan.Confirm(ctx, ".")
-	}
-	return plan
-}
 
 // CheckFlags are those of `penstock check`, as mage gives them: nil if they were not typed.
 type CheckFlags struct {
@@ -55,13 +29,11 @@ func (f CheckFlags) Or(other CheckFlags) CheckFlags {
 	}
 }
 
-// A usageError has mage exit as the command does.
-type usageError struct{ error }
-
-func (usageError) ExitStatus() int { return 2 }
-
 // Check writes the compatibility report. What it finds is an error only if the flags require otherwise.
-func Check(ctx context.Context, w io.Writer, f CheckFlags) error {
+func (p Project) Check(ctx context.Context, w io.Writer, f CheckFlags) error {
+	if err := p.validate(); err != nil {
+		return err
+	}
 	off := new(false)
 	o := report.Options{JSON: *cmp.Or(f.JSON, off), Verbose: *cmp.Or(f.Verbose, off), Labels: *cmp.Or(f.Labels, off), Dir: *cmp.Or(f.Dir, new(""))}
 	if f.Require != nil {
@@ -70,16 +42,31 @@ func Check(ctx context.Context, w io.Writer, f CheckFlags) error {
 	if f.Dir != nil && o.Dir == "" {
 		return usageError{errors.New("-dir needs a folder")}
 	}
-	if err := o.Validate(); err != nil {
+	s := report.Subject{Ops: p.Ops, Building: true, Program: p.program(ctx), Detect: func() *builder.Plan { return p.detect(ctx) }}
+	if err := o.Validate(s); err != nil {
 		return usageError{err}
 	}
-	s := report.Subject{Ops: builder.Ops(), Detect: func() *builder.Plan { return detect(ctx, builder.Ops()) }}
 	var err error
-	if s.Binary, err = filepath.Abs(binary); err == nil {
-		err = current(".", binary)
+	if s.Binary, err = filepath.Abs(p.Output); err == nil {
+		err = current(p.Output)
 	}
 	if err != nil {
 		s.NoBinary = fmt.Errorf("%w. Run `go tool mage build`", err)
 	}
 	return report.Check(ctx, w, s, o)
+}
+
+// program says from its imports what the binary can be asked. One that is not known to answer is never run, since it
+// would do its real work.
+func (p Project) program(ctx context.Context) report.Program {
+	const module = "github.com/penstock-go/penstock"
+	list := exec.CommandContext(ctx, "go", "list", "-e", "-deps", "-buildvcs=false", "-f", "{{.ImportPath}}", p.Package)
+	output, _ := list.Output() // what is wrong with the module is for the build to say
+	switch imports := strings.Fields(string(output)); {
+	case slices.Contains(imports, module+"/cmd/penstock"):
+		return report.Penstock
+	case slices.Contains(imports, module+"/builder/check"):
+		return report.WithTrials
+	}
+	return report.WithoutTrials
 }

@@ -2,20 +2,16 @@ package tasks
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
-
-	"github.com/penstock-go/penstock/builder"
 )
 
-// GoTest runs `go test` on every package, with the plan's tags and flags, and then args. The cuda and gds
-// ops are compiled in even without CUDA, since their tests run on the doubles.
-func GoTest(ctx context.Context, w io.Writer, args ...string) error {
-	plan := detect(ctx, builder.Ops(), "DS_SKIP_CUDA_CHECK=1")
-	if err := announce(w, plan); err != nil {
+// GoTest runs `go test` on every package, with the plan's tags and flags, and then args.
+func (p Project) GoTest(ctx context.Context, w io.Writer, args ...string) error {
+	plan, err := p.announce(ctx, w, p.TestEnv...)
+	if err != nil {
 		return err
 	}
 	if !hasVet(ctx) {
@@ -32,19 +28,4 @@ func hasVet(ctx context.Context) bool {
 		_, err = exec.LookPath(filepath.Join(strings.TrimSpace(string(dir)), "vet"))
 	}
 	return err == nil
-}
-
-// Lint runs golangci-lint over all the code that compiles here, the magefile included.
-func Lint(ctx context.Context, w io.Writer) error {
-	if _, err := exec.LookPath("golangci-lint"); err != nil {
-		return fmt.Errorf("%w. Install version 2: it is golangci-lint on conda-forge", err)
-	}
-	plan := detect(ctx, builder.Ops(), "DS_SKIP_CUDA_CHECK=1")
-	if err := plan.Err(); err != nil {
-		return err
-	}
-	tags := strings.Join(append(plan.Tags(), "mage"), ",")
-	cmd := exec.CommandContext(ctx, "golangci-lint", "run", "-c", "ci/golangci.yml", "--build-tags", tags, "./...")
-	cmd.Env = append(cmd.Environ(), plan.Env()...)
-	return run(w, cmd)
 }
