@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,7 +18,8 @@ import (
 )
 
 // narrow has one operation in flight, so that a test knows what is held and what is queued.
-var narrow = aio.Config{Engine: aio.EngineThreads, Cache: aio.CacheBuffered, BlockSize: 4 * kib, QueueDepth: 1, Parallelism: 1}
+// narrow moves one block at a time. A block smaller than a page would be rounded up.
+var narrow = aio.Config{Engine: aio.EngineThreads, Cache: aio.CacheBuffered, BlockSize: os.Getpagesize(), QueueDepth: 1, Parallelism: 1}
 
 func isDone(r *aio.Request) bool {
 	select {
@@ -114,10 +116,10 @@ func TestCancelWaitsForTheBuffer(t *testing.T) {
 		t.Fatal("the request is done while the kernel has its buffer")
 	}
 	release()
-	if n, err := running.Wait(); n != 4*kib || !errors.Is(err, context.Canceled) {
+	if n, err := running.Wait(); n != int64(narrow.BlockSize) || !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %d, %v", n, err)
 	}
-	testkit.SameBytes(t, "the buffer", got, append(data[:4*kib], filler(mib-4*kib)...))
+	testkit.SameBytes(t, "the buffer", got, append(data[:narrow.BlockSize], filler(mib-narrow.BlockSize)...))
 }
 
 func TestStartBlocksAtMaxPending(t *testing.T) {

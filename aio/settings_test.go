@@ -18,7 +18,7 @@ func TestSettingsTakeEffect(t *testing.T) {
 		for _, sequential := range []bool{false, true} {
 			seen := useScript(t, engine.Do)
 			cfg := aio.Config{
-				BlockSize: 32 * kib, QueueDepth: 5, Parallelism: 3, MaxPending: 7,
+				BlockSize: 64 * kib, QueueDepth: 5, Parallelism: 3, MaxPending: 7,
 				SingleSubmit: single, SequentialRequests: sequential, Engine: aio.EngineThreads, Cache: aio.CacheBuffered,
 			}
 			h := handle(t, cfg)
@@ -29,7 +29,7 @@ func TestSettingsTakeEffect(t *testing.T) {
 			moves(t, open(t, h, name).StartRead(t.Context(), got, 0), len(data))
 			check(t, h.Close())
 			testkit.SameBytes(t, "the read", got, data)
-			if seen.queues != 3 || seen.largestOp != 32*kib || seen.deepest != 5 || (seen.largestSubmit == 1) != single || seen.overlapped == sequential {
+			if seen.queues != 3 || seen.largestOp != cfg.BlockSize || seen.deepest != 5 || (seen.largestSubmit == 1) != single || seen.overlapped == sequential {
 				t.Errorf("%+v gave %+v", cfg, seen)
 			}
 		}
