@@ -1,5 +1,6 @@
 //go:build mage
 
+// The build of sums: `go tool mage build` compiles the ops that this machine supports.
 package main
 
 import (
