@@ -112,14 +112,15 @@ func (b *Batch) Submit(entries []Entry) error {
 func (b *Batch) inline(list []raw.BatchEntry) bool {
 	return !slices.ContainsFunc(list, func(e raw.BatchEntry) bool {
 		t := b.pending[int(e.Tag)]
-		return !t.Host && !cufileio.BatchesInline(e, t.entry.File.direct)
+		return len(t.partialBlocks()) > 0 || !t.Host && !cufileio.BatchesInline(e, t.entry.File.direct)
 	})
 }
 
 func (b *Batch) startCalls(list []raw.BatchEntry) {
-	transfers := make([]cufileio.Transfer, len(list))
+	transfers := make([]transfer, len(list))
 	for i, e := range list {
-		transfers[i] = b.pending[int(e.Tag)].Transfer
+		t := b.pending[int(e.Tag)]
+		transfers[i] = transfer{Transfer: t.Transfer, entry: t.entry}
 	}
 	b.calls = b.driver.startCalls(transfers)
 }

@@ -6,23 +6,22 @@ import (
 	"time"
 
 	raw "github.com/penstock-go/penstock/csrc/cufile"
-	"github.com/penstock-go/penstock/internal/core/cufileio"
 )
 
 // maxBatchCalls is the threads that one callBatch holds.
 const maxBatchCalls = 8
 
 // A callBatch runs entries as blocking calls. It stands in for a batch that cuFile would give to its own
-// threads, where it would ruin any graph capture.
+// threads, where it would ruin any graph capture, and for one that writes partial blocks.
 type callBatch struct {
 	ended     chan raw.BatchEvent
 	running   sync.WaitGroup
 	cancelled atomic.Bool
 }
 
-func (d *Driver) startCalls(transfers []cufileio.Transfer) *callBatch {
+func (d *Driver) startCalls(transfers []transfer) *callBatch {
 	b := &callBatch{ended: make(chan raw.BatchEvent, len(transfers))}
-	waiting := make(chan *cufileio.Transfer, len(transfers))
+	waiting := make(chan *transfer, len(transfers))
 	for i := range transfers {
 		waiting <- &transfers[i]
 	}
@@ -31,7 +30,7 @@ func (d *Driver) startCalls(transfers []cufileio.Transfer) *callBatch {
 		b.running.Go(func() {
 			for t := range waiting {
 				if !b.cancelled.Load() {
-					t.Run(d.lib, d.run)
+					d.runBlocking(t)
 					b.ended <- raw.BatchEvent{Tag: t.Tag, Bytes: t.N, Err: t.Err}
 				}
 			}

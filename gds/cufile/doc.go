@@ -11,7 +11,8 @@
 // [Stream] are not ordered against kernels: wait for those first.
 //
 // cuFile writes a range whose offset or length is not a multiple of 4096 by rewriting whole blocks.
-// Do not let two writes that share a block run at once.
+// So writes that share a block take turns. One that shares a block with a write that is still queued on
+// another [Stream] fails with [syscall.EBUSY].
 //
 // # Errors
 //

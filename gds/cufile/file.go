@@ -18,6 +18,7 @@ type File struct {
 	theirs syscall.RawConn
 	// ours is a duplicate, so that closing theirs cannot turn a transfer in flight on another file.
 	ours   *os.File
+	inode  inode
 	direct bool // it had O_DIRECT when it was registered
 }
 
@@ -39,7 +40,7 @@ func (d *Driver) RegisterFile(f *os.File) (*File, error) {
 		if err != nil {
 			return nil, err
 		}
-		file.ours, file.direct = os.NewFile(uintptr(fd), f.Name()), isDirect(fd)
+		file.ours, file.inode, file.direct = os.NewFile(uintptr(fd), f.Name()), inodeOf(fd), isDirect(fd)
 		if file.handle, err = d.lib.RegisterFile(fd); err != nil {
 			return nil, errors.Join(explainRefusal(err), file.ours.Close())
 		}
@@ -86,6 +87,6 @@ func (f *File) move(e Entry) (int64, error) {
 		return 0, err
 	}
 	defer t.end()
-	t.Run(f.driver.lib, f.driver.run)
+	f.driver.runBlocking(t)
 	return t.N, t.outcome()
 }

@@ -60,11 +60,15 @@ func (s *Stream) start(e Entry) (*Request, error) {
 	defer s.mu.Unlock()
 	var op raw.AsyncOp
 	var passed *cuda.Gate
-	err = gpu.Unseal(s.theirs).Hold(func() (err error) {
-		op, passed, err = s.queue(t)
-		return err
-	})
+	release, err := claimBlocks(t.partialBlocks(), s)
+	if err == nil {
+		err = gpu.Unseal(s.theirs).Hold(func() (err error) {
+			op, passed, err = s.queue(t)
+			return err
+		})
+	}
 	if err != nil {
+		release()
 		t.end()
 		s.leave()
 		return nil, e.failed(err)
@@ -81,6 +85,7 @@ func (s *Stream) start(e Entry) (*Request, error) {
 		r.n, r.err = t.N, t.outcome()
 		passed.Free()
 		op.Free()
+		release()
 		t.end()
 		s.leave()
 		close(r.done)

@@ -7,14 +7,19 @@ import (
 	"io/fs"
 	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/penstock-go/penstock/csrc/cuda"
 	"github.com/penstock-go/penstock/gds/cufile"
+	"github.com/penstock-go/penstock/internal/core/gpu"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/cufiledouble"
+	"github.com/penstock-go/penstock/internal/testkit/realcufile"
 )
 
 func TestReadAndWrite(t *testing.T) {
@@ -266,4 +271,76 @@ func TestALargeCallCountsUpToTheEndOfTheFile(t *testing.T) {
 		t.Errorf("got %d, %v", n, err)
 	}
 	m.holds(t, append(data[off:], make([]byte, size-len(data)+off)...))
+}
+
+func TestWritesThatShareABlockTakeTurns(t *testing.T) {
+	const size, writes = 100, 40
+	everywhere(t, func(t *testing.T, r *rig) {
+		data := testkit.Random(1, 2*size*writes)
+		f, theirs := r.file(t, make([]byte, len(data)))
+		m := r.memory(t, data)
+		b, err := r.NewBatch(writes)
+		check(t, err)
+		var entries []cufile.Entry
+		var calls sync.WaitGroup
+		for off := 0; off < len(data); off += 2 * size {
+			entries = append(entries, cufile.Entry{Write: true, File: f, Memory: m.part(t, off, size), Offset: int64(off)})
+			part := m.part(t, off+size, size)
+			calls.Go(func() {
+				_, err := f.WriteAt(part, int64(off+size))
+				check(t, err)
+			})
+		}
+		check(t, b.Submit(entries))
+		drain(t, b, writes)
+		calls.Wait()
+		testkit.FileHolds(t, theirs.Name(), data)
+		excuseUnalignedWrites(t)
+	})
+}
+
+// excuseUnalignedWrites ends a test that makes them on purpose. The double takes each for misuse, as package gds must make none.
+func excuseUnalignedWrites(t *testing.T) {
+	if cudadouble.RealGPU() || realcufile.InChild() {
+		return
+	}
+	for _, v := range cufiledouble.Violations() {
+		if !strings.Contains(v, "unaligned write") && !strings.HasPrefix(v, "and ") {
+			t.Error(v)
+		}
+	}
+	cufiledouble.Reset()
+}
+
+func TestAWriteBesideOneOnAStreamIsRefused(t *testing.T) {
+	if cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.Doubles, "the real cuFile may wait for a stream that is held")
+	}
+	r, data := newRig(t), testkit.Random(1, 300)
+	f, theirs := r.file(t, make([]byte, len(data)))
+	m := r.memory(t, data)
+	theirStream, err := r.h.NewStream()
+	check(t, err)
+	s, err := r.RegisterStream(theirStream, 0)
+	check(t, err)
+	device, err := gpu.Open(0)
+	check(t, err)
+	atEnd(t, device.Release)
+	gate, err := cuda.NewGate(true)
+	check(t, err)
+	defer gate.Free()
+	check(t, device.QueueGate(cuda.Stream(theirStream.Ptr()), gate))
+	_, err = s.StartWrite(f, m.part(t, 0, 100), 0)
+	check(t, err)
+	last, err := s.StartWrite(f, m.part(t, 100, 100), 100)
+	check(t, err)
+	_, err = f.WriteAt(m.part(t, 200, 100), 200)
+	fails(t, err, syscall.EBUSY, "shares a block")
+	gate.Open()
+	_, err = last.Wait()
+	check(t, err)
+	_, err = f.WriteAt(m.part(t, 200, 100), 200)
+	check(t, err)
+	testkit.FileHolds(t, theirs.Name(), data)
+	excuseUnalignedWrites(t)
 }
