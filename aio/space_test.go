@@ -101,3 +101,15 @@ func TestSpaceChangesThatTheFileSystemCannotMake(t *testing.T) {
 		testkit.FileHolds(t, name, filler(10))
 	}
 }
+
+func TestAPreallocationThatCannotFitTakesNothing(t *testing.T) {
+	if !testkit.ConfinedWithMounts(t) {
+		return
+	}
+	name := filepath.Join(testkit.SmallDisk(t, "ext4"), "slab")
+	check(t, os.WriteFile(name, filler(10), 0o600))
+	f := open(t, handle(t, aio.Config{}), name)
+	testkit.Fails(t, f.Preallocate(0, 64*mib), syscall.ENOSPC, name)
+	testkit.FileHolds(t, name, filler(10))
+	check(t, errors.Join(f.Preallocate(0, 5*mib), f.Preallocate(0, 5*mib+kib), f.Close()))
+}

@@ -5,9 +5,23 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/penstock-go/penstock/internal/core/mount"
 )
 
-func allocate(fd int, off, n int64) error { return fallocate(fd, 0, off, n) }
+// allocate refuses what cannot fit before it takes any. ext4 and XFS would keep what they got, and leave the disk full.
+func allocate(fd int, off, n int64) error {
+	var file unix.Stat_t
+	var disk unix.Statfs_t
+	if mount.Of(fd) == mount.Local && unix.Fstat(fd, &file) == nil && unix.Fstatfs(fd, &disk) == nil && disk.Blocks > 0 {
+		const statBlockBytes = 512
+		held, free := min(file.Blocks*statBlockBytes, max(file.Size-off, 0)), int64(disk.Bavail)*disk.Frsize
+		if file.Mode&unix.S_IFMT == unix.S_IFREG && n-held > free {
+			return fmt.Errorf("%d bytes at offset %d, and the disk has %d free: %w", n, off, free, unix.ENOSPC)
+		}
+	}
+	return fallocate(fd, 0, off, n)
+}
 
 func deallocate(fd int, off, n int64) error {
 	return fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, off, n)
