@@ -231,7 +231,7 @@ func explainWeb(err error) error {
 		return err
 	}
 	switch {
-	case mayHaveExpired(r) && strings.Contains(strings.ToLower(r.Error()), "expire"):
+	case mayHaveExpired(r) && strings.Contains(strings.ToLower(r.Code+r.Text), "expire"):
 		return r.Means(fs.ErrPermission, "the URL has expired", "Sign it again, for longer")
 	case r.Status == http.StatusUnauthorized:
 		return r.Means(fs.ErrPermission, "the server wants credentials that it accepts", "Give them in the URL, or in a header")

@@ -16,13 +16,14 @@ import (
 
 	"github.com/penstock-go/penstock/internal/base/nilctx"
 	"github.com/penstock-go/penstock/internal/base/redact"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/remote/internal/download"
 	"github.com/penstock-go/penstock/remote/internal/store"
 )
 
 // PullOptions refines Pull. A zero field takes its default.
 type PullOptions struct {
-	// Options is how Pull opens the address. PullFS does not use it.
+	// Options is how Pull opens an address of the Hub or a web server. For S3 with options, use s3.Open and PullFS.
 	Options
 	// Include chooses files by patterns such as "*.json" or "onnx/", in which * matches slashes too. The default is one whole
 	// model: its configuration, its tokenizer, and its weights in the best format that it has.
@@ -63,7 +64,13 @@ func Pull(ctx context.Context, address, dir string, opts *PullOptions) (pulled *
 	opts = cmp.Or(opts, &PullOptions{})
 	open := opts.Options
 	open.FillCache, open.patient = false, true
-	fsys, name, err := Open(ctx, address, &open)
+	var fsys storage.Remote
+	var name string
+	if address = strings.TrimSpace(address); storage.SchemeOf(address) == "s3" && ctx != nil {
+		fsys, name, err = storage.Resolve(ctx, address)
+	} else {
+		fsys, name, err = Open(ctx, address, &open)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (p *puller) intoFolder(ctx context.Context, dir string, names []string, nod
 	for _, node := range nodes {
 		paths = append(paths, node.Path)
 	}
-	if err := p.files.Confirm(paths); err != nil {
+	if err := p.files.Confirm(paths, true); err != nil {
 		return err
 	}
 	return f.publish(missing, f.superseded(names, skipped, p.listedAll))

@@ -68,7 +68,8 @@ func TestOnlyWhatIsNeededIsFetched(t *testing.T) {
 			}
 			testkit.SameBytes(t, name, got[name], want)
 		}
-		if requests, sent := server.Ranges(); requests > most.requests || sent > most.bytes {
+		const confirmations = 3 // that the index and the shards are still the same
+		if requests, sent := server.Ranges(); requests > most.requests+confirmations || sent > most.bytes+confirmations*4<<10 {
 			t.Errorf("an eighth along dimension %d took %d requests for %d bytes", dim, requests, sent)
 		}
 	}
@@ -395,8 +396,8 @@ func TestAProgramLinksOnlyWhatItImports(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
 		testkit.Lacks(t, testkit.Long, "it runs the go command (%v)", err)
 	}
-	// S3 neither links nor loads a shared library, which could be missing.
-	for pattern, unwanted := range map[string]string{".": "github.com/aws/", "../gds/...": "net/http", "./s3": "csrc/dl| -l"} {
+	// S3 links no shared library but the parts of libc, since any other could be missing.
+	for pattern, unwanted := range map[string]string{".": "github.com/aws/", "../gds/...": "net/http", "./s3": ` -l([^dp]|d[^l]|p[^t])`} {
 		linked, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{if not .Standard}}{{join .CgoLDFLAGS " "}}{{end}}`, pattern).Output()
 		check(t, err)
 		if regexp.MustCompile(unwanted).Match(linked) {

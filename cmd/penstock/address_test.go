@@ -92,7 +92,7 @@ func TestBadAddresses(t *testing.T) {
 func TestConvertAndVerifyTakeAddresses(t *testing.T) {
 	m, converted := servers.NewModel(1, 2, 2, 64, 1024), filepath.Join(t.TempDir(), "m.safetensors")
 	servers.StartHub(t).Commit("main", m.Files)
-	says(t, penstock(t, exitOK, "verify", "hf://"+servers.Repo), "no checksums")
+	says(t, penstock(t, exitOK, "verify", "hf://"+servers.Repo), "Every file matches the hash")
 	penstock(t, exitOK, "convert", "hf://"+servers.Repo, converted)
 	content, err := os.ReadFile(converted)
 	testkit.Check(t, err)

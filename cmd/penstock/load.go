@@ -6,11 +6,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
@@ -146,9 +148,11 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 	if f.Route, err = mem.readAndClose(ctx, file, f.buffer.Data, progress); err != nil {
 		return err
 	}
-	f.speed = speedOf(f.Bytes, time.Since(start))
 	if f.input.fsys != nil { // which has pinned it
-		return nil
+		err = f.verifyRemote(ctx)
+	}
+	if f.speed = speedOf(f.Bytes, time.Since(start)); f.input.fsys != nil {
+		return err
 	}
 	// Otherwise part of a download that is still going would pass for the whole.
 	size, err := loadableSize(f.Path)
@@ -156,6 +160,23 @@ func (f *loadedFile) load(ctx context.Context, mem memory, progress *meter) (err
 		err = fmt.Errorf("%s went from %d to %d bytes while it was being loaded", f.Path, f.Bytes, size)
 	}
 	return err
+}
+
+// verifyRemote compares plain bytes with the hash that their server states, as a load of tensors does.
+func (f *loadedFile) verifyRemote(ctx context.Context) error {
+	files, err := storage.In(ctx, f.input.fsys)
+	if err != nil || f.skipsChecks {
+		return err
+	}
+	stated, checked := files.Digest(f.input.name)
+	if !stated.Stated() || checked {
+		return f.input.explain(files.Confirm([]string{f.input.name}, true))
+	}
+	sum := stated.New(f.Bytes)
+	if err := feed(ctx, sum, f.buffer.Data); err != nil {
+		return err
+	}
+	return f.input.explain(stated.Compare(sum.Sum(nil)))
 }
 
 func (f *loadedFile) hash(ctx context.Context) (err error) {
@@ -172,11 +193,15 @@ func (f *loadedFile) hash(ctx context.Context) (err error) {
 
 func sha256Of(ctx context.Context, data target.Data) (string, error) {
 	sum := sha256.New()
-	err := data.Scan(ctx, nil, func(part []byte, _ int64) error {
+	err := feed(ctx, sum, data)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+func feed(ctx context.Context, sum io.Writer, data target.Data) error {
+	return data.Scan(ctx, nil, func(part []byte, _ int64) error {
 		_, err := sum.Write(part)
 		return err
 	})
-	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
 func closeSources(files []*loadedFile) (err error) {

@@ -32,7 +32,7 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 	if err != nil {
 		return err
 	}
-	f.input = in
+	f.input, f.skipsChecks = in, weights.Verify(o.verify) == weights.VerifyNone
 	if !o.raw && (o.asModel || o.input.variant != "" || namesModel(in)) {
 		return o.examineModel(ctx, env, f, in)
 	}

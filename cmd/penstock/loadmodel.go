@@ -114,6 +114,8 @@ func (m *loadedModel) writeText(b *bufio.Writer) {
 	switch n := m.weights.Unverified; {
 	case m.checksums && n == 0:
 		fmt.Fprintln(b, "  crc32c  every byte verified")
+	case n == 0 && len(m.tensors) > 0 && m.weights.Route.IO.Source > 0:
+		fmt.Fprintln(b, "  hash    every file has the one that its source states")
 	case m.checksums:
 		fmt.Fprintf(b, "  crc32c  %d bytes unverified\n", n)
 	}

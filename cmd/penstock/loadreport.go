@@ -41,9 +41,10 @@ type loadedFile struct {
 	SHA256     string `json:"sha256,omitempty"`
 	Unverified *int64 `json:"unverified_bytes,omitempty"` // of a model
 
-	input  input
-	buffer target.Buffer // of a plain file
-	model  *loadedModel  // or nil for a plain file
+	input       input
+	skipsChecks bool
+	buffer      target.Buffer // of a plain file
+	model       *loadedModel  // or nil for a plain file
 }
 
 type speed struct {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/penstock-go/penstock/internal/testkit"
@@ -35,6 +36,23 @@ func TestPull(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	for _, name := range []string{dir, "hf://" + servers.Repo} {
 		says(t, penstock(t, exitOK, "load", name, "--device", "host", "--sha256"), servers.SHA256(m.Tensors["s2.t1"]))
+	}
+}
+
+func TestADamagedMirror(t *testing.T) {
+	content := servers.NewModel(1, 1, 2, 64, 1024).Files[servers.Shard(1, 1)]
+	hub := servers.StartHub(t)
+	hub.Commit("main", map[string][]byte{"model.safetensors": content})
+	address, converted := "hf://"+servers.Repo+"/model.safetensors", filepath.Join(t.TempDir(), "m.safetensors")
+	says(t, penstock(t, exitOK, "load", address, "--device", "host", "--verify", "all"), "every file has the one that its source states")
+	damaged := slices.Clone(content)
+	damaged[100_000]++
+	hub.Blobs.Put(servers.SHA256(content), damaged)
+	for _, args := range [][]string{{"load", "--device", "host"}, {"load", "--device", "host", "--raw"}, {"verify"}, {"convert", converted}, {"pull"}} {
+		says(t, penstock(t, exitFailure, slices.Insert(args, 1, address)...), "SHA-256", servers.SHA256(damaged))
+	}
+	if _, err := os.Stat(converted); err == nil {
+		t.Error("the wrong bytes got checksums")
 	}
 }
 

@@ -146,6 +146,8 @@ func (r *verifyReport) text() string {
 	case len(r.Damaged) > 0:
 	case r.Checksums:
 		b.WriteString("Every byte matches its checksum.\n")
+	case r.Unverified == 0 && r.Bytes > 0:
+		b.WriteString("Every file matches the hash that its source states.\n")
 	case r.Unverified == r.Bytes:
 		b.WriteString("It has no checksums, so only its structure was checked. 'penstock convert' adds them.\n")
 	default:

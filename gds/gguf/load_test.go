@@ -251,7 +251,9 @@ func TestFolders(t *testing.T) {
 	// The file to load is marked with a star.
 	for _, c := range []struct{ files, variant, cause string }{
 		{files: "*m.gguf mmproj-f16.gguf ._m.gguf model.safetensors"},
-		{files: "*mmproj-f16.gguf"},
+		{files: "mmproj-f16.gguf", cause: `no model, only "mmproj-f16.gguf"`},
+		{files: "m-Q4_0.gguf *BF16/m-BF16.gguf mmproj-BF16.gguf", variant: "BF16"},
+		{files: "*m-Q4_0.gguf imatrix.gguf"},
 		{files: "*snapshots/abc/m.GGUF"},
 		{files: "m-IQ4_XS.gguf *m.Q4_XS.gguf m-F16.gguf", variant: "q4_xs"},
 		{files: "m-BF16.gguf *m-F16.gguf mmproj-m-F16.gguf", variant: "F16"},

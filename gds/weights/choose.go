@@ -39,8 +39,49 @@ func (s *Source) plan(ctx context.Context, to target.Target, opts *LoadOptions) 
 	mode := to.Config().Mode
 	plan, err := load.NewPlan(chosen.tensors, load.Rules{
 		Verify: opts.Verify != VerifyNone, RequireSums: opts.Verify == VerifyAll, ExactReads: mode == gds.ModeCuFile || mode == gds.ModeDirect,
+		Hashes: s.hashes(opts),
 	})
 	return plan, chosen.byName, err
+}
+
+// hashes returns what the server states of each file, or nil. A cached file that Penstock has verified, and that has not been
+// written since, is hashed again only for VerifyAll or OnDamage, since a hash is several times slower than a local read.
+func (s *Source) hashes(opts *LoadOptions) (all []load.FileHash) {
+	for i, file := range s.model.Files {
+		if file == nil || opts.Verify == VerifyNone {
+			continue
+		}
+		if stated, checked := s.in.Digest(file.Name()); stated.Stated() && (!checked || opts.Verify == VerifyAll || opts.OnDamage != nil) {
+			if all == nil {
+				all = make([]load.FileHash, len(s.model.Files))
+			}
+			all[i] = load.FileHash{Digest: stated, Size: file.Size(), HeaderBytes: file.Size()}
+		}
+	}
+	for i := 0; i < len(s.model.Entries) && all != nil; i++ {
+		for _, piece := range s.model.Entries[i].Pieces {
+			file := &all[piece.File]
+			file.HeaderBytes, file.TensorBytes = min(file.HeaderBytes, piece.Off), file.TensorBytes+piece.Size
+		}
+	}
+	for i := 0; i < len(s.model.PassedOver) && all != nil; i++ {
+		for _, piece := range s.model.PassedOver[i].Pieces {
+			all[piece.File].HeaderBytes = min(all[piece.File].HeaderBytes, piece.Off)
+		}
+	}
+	return all
+}
+
+// confirm asks a server whether the model's files are still the versions that were opened, so that a load never returns
+// shards from before and after an update.
+func (s *Source) confirm(ctx context.Context, verify Verify) error {
+	names := []string{s.found.Name}
+	for _, file := range s.model.Files {
+		if file != nil && file.Name() != s.found.Name {
+			names = append(names, file.Name())
+		}
+	}
+	return s.in.With(ctx).Confirm(names, verify != VerifyNone)
 }
 
 // check reports what keeps any load with these options from starting.

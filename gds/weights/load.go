@@ -144,6 +144,9 @@ func (s *Source) run(ctx context.Context, h Handle, opts *LoadOptions, execute f
 		pinning.Go(func() { pinStaging(to.GPU) })
 	}
 	run := load.Run{Files: s.model.Files, To: to, OnProgress: opts.OnProgress}
+	if s.model.SaveID == "" { // else the files' marks have shown that they belong together
+		run.Confirm = func(ctx context.Context) error { return s.confirm(ctx, opts.Verify) }
+	}
 	if opts.OnDamage != nil {
 		run.OnDamage = func(e *tensor.Entry, err error) error { return opts.OnDamage(copyOf(e.Info), err) }
 	}

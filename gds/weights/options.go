@@ -58,6 +58,9 @@ type Part struct {
 
 // A Verify says whether a load compares tensors with their checksums. A tensor that differs ends the load with an error
 // that matches [ErrChecksum]. [Model.Unverified] counts the bytes that were not compared.
+//
+// The hash that the Hub or S3 states for a whole file counts as a checksum if the load reads all of that file. It can only be
+// compared at the file's end, so OnTensor and [Tensors] may have been given damaged tensors of a load that then fails.
 type Verify int
 
 const (

@@ -110,7 +110,7 @@ func (s *Source) resolve(ctx context.Context, opts *LoadOptions) (finder format.
 		fsys = s.remote
 	}
 	s.in, err = storage.In(ctx, fsys)
-	finder.In = s.in
+	finder.In, finder.Variant = s.in, cmp.Or(opts.Variant, s.in.Variant())
 	return finder, name, err
 }
 

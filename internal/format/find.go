@@ -28,6 +28,8 @@ type Found struct {
 	Format Format // for Pieces. That of a file is told by its content
 	// Pieces are the names, within the folder, of the files of a checkpoint that many ranks saved.
 	Pieces []string
+	// ByFolder says that a folder was named, and that this has one of its usual names.
+	ByFolder bool
 }
 
 // maxDescent reaches a variant's folder within a snapshot, and ends a loop of links.
@@ -49,7 +51,7 @@ func (f Finder) findIn(dir string, descent int) (Found, error) {
 	// These cost no listing. A save switches between them.
 	first, _ := f.Formats[0].UsualNames(f.Variant)
 	if name := f.firstOf(dir, first); name != "" {
-		return Found{Name: name}, nil
+		return Found{Name: name, ByFolder: true}, nil
 	}
 	if revision := f.mainRevision(dir); descent > 0 && revision != "" {
 		return f.findBelow(dir, "snapshots/"+revision, descent)

@@ -77,6 +77,8 @@ type Member struct {
 	Separators string
 	// Needs is the index without which this file stands for no model, or "".
 	Needs string
+	// NoModel is set for a file that only goes with a model, such as a vision projector. It loads only by its own name.
+	NoModel bool
 
 	format Format
 }

@@ -78,7 +78,7 @@ func (l listing) models(formats []Format, variant string) (all []Member) {
 	for _, format := range formats {
 		leads := map[string]Member{}
 		for _, m := range l.members {
-			if lead, known := leads[m.Model]; m.format == format && (!known || m.Role < lead.Role) {
+			if lead, known := leads[m.Model]; m.format == format && !m.NoModel && (!known || m.Role < lead.Role) {
 				leads[m.Model] = m
 			}
 		}
@@ -140,6 +140,8 @@ func (l listing) noModel(wanted string, usual []string) error {
 		return slices.Contains([]string{".bin", ".pt", ".pth", ".ckpt"}, path.Ext(name))
 	}
 	switch pickle := slices.IndexFunc(l.files, isPickle); {
+	case len(l.members) > 0 && l.members[0].NoModel:
+		what = fmt.Sprintf("the folder has no model, only %q, which goes with one. Name that file to load it", l.members[0].File)
 	case len(l.members) > 0:
 		what += fmt.Sprintf(", only %s (%q)", l.members[0].format, l.members[0].File)
 	case pickle >= 0:
@@ -147,7 +149,7 @@ func (l listing) noModel(wanted string, usual []string) error {
 	case len(usual) > 0:
 		what = "the folder has neither " + strings.Join(usual, " nor ") + ", and no model of another name"
 	}
-	if visible := l.visibleFolders(); len(l.members) == 0 && len(visible) > 0 {
+	if visible := l.visibleFolders(); (len(l.members) == 0 || l.members[0].NoModel) && len(visible) > 0 {
 		what += ". Its folders were not searched: " + quoteSome(visible)
 	}
 	return fmt.Errorf("%s: %w", what, fs.ErrNotExist)

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -38,6 +37,8 @@ type Rules struct {
 	Verify, RequireSums bool
 	// ExactReads is for a handle that is forced to use cuFile, which cannot drop a part of a read.
 	ExactReads bool
+	// Hashes has what a server states of each file. It is nil if there is nothing to compare.
+	Hashes []FileHash
 }
 
 // A Plan is the reads that fill the selected tensors. It serves one load.
@@ -88,6 +89,21 @@ func NewPlan(tensors []Selected, rules Rules) (*Plan, error) {
 			return nil, fmt.Errorf("tensor %q: %w: %w", tensor.Clip(tensors[i].Entry.Name), err, fs.ErrInvalid)
 		}
 	}
+	hashed := p.orderHashes()
+	for i := 0; i < len(p.reads) && len(hashed) > 0; i++ {
+		if r := &p.reads[i]; hashed[r.file] != nil && r.sums == nil {
+			tensors[r.tensor].Unverified -= bytesOf(r.rows)
+		}
+	}
+	for i := range tensors {
+		if t := &tensors[i]; rules.RequireSums && t.Unverified > 0 {
+			why := "it has no checksums, and VerifyAll asks for them"
+			if rules.Hashes != nil && rules.Hashes[t.Entry.Pieces[0].File].Stated() {
+				why += ". Its file's hash counts only for a load that reads all of the file"
+			}
+			return nil, fmt.Errorf("tensor %q: %s: %w", tensor.Clip(t.Entry.Name), why, fs.ErrInvalid)
+		}
+	}
 	return p, checkOverlaps(tensors)
 }
 
@@ -125,9 +141,6 @@ func (p *Plan) addTensor(i int) error {
 			empty.file = p.reads[first-1].file // which keeps the reads file by file
 		}
 		p.add(empty)
-	}
-	if p.rules.RequireSums && t.Unverified > 0 {
-		return errors.New("it has no checksums, and VerifyAll asks for them")
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/penstock-go/penstock/aio"
@@ -35,6 +37,8 @@ type Run struct {
 	OnProgress func(done, total int64)
 	// OnDamage is given the error of a damaged piece. If it returns nil, the load goes on.
 	OnDamage func(*tensor.Entry, error) error
+	// Confirm is called once all the bytes have arrived, before the last tensors are handed over.
+	Confirm func(context.Context) error
 }
 
 // A reader keeps the jobs of one load in flight.
@@ -54,6 +58,10 @@ type reader struct {
 	done       int64 // bytes of reads
 	reported   int64 // by reportUntil
 	route      gds.Route
+
+	hashers map[int]*fileHasher // by file
+	hashing sync.WaitGroup
+	damaged map[int]bool // the files of which OnDamage has been told
 }
 
 // readCounts counts the reads of a file that have not arrived, and those of them that have been started.
@@ -62,6 +70,7 @@ type readCounts struct{ unread, begun int }
 type job struct {
 	steps   []step
 	request target.Request
+	hashes  []*hashTask
 }
 
 // newReader reads in the order of the tensors if place is set, which it asks before each of their reads. It fails if a
@@ -74,6 +83,7 @@ func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func
 	} else if !isByFile(p.reads) {
 		r.maxOpen = maxRevisitedFiles
 	}
+	hashed := p.orderHashes() // again, as the reads may have been sorted
 	for i := range p.reads {
 		if p.reads[i].missing > 0 {
 			r.counts[p.reads[i].file].unread++
@@ -86,6 +96,11 @@ func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func
 		if err := run.Files[file].CheckUnchanged(false); err != nil {
 			return nil, err
 		}
+	}
+	r.hashers, r.damaged = map[int]*fileHasher{}, map[int]bool{}
+	for file, order := range hashed {
+		stated := p.rules.Hashes[file]
+		r.hashers[file] = &fileHasher{hashOrder: order, file: run.Files[file], stated: stated, sum: stated.New(stated.Size)}
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.scheduler = newScheduler(p.reads, jobBytes, inOrder, func(next *read) bool {
@@ -153,7 +168,11 @@ func (r *reader) start() error {
 				return fmt.Errorf("tensor %q: %w", tensor.Clip(r.Tensors[r.reads[st.read].tensor].Name), err)
 			}
 		}
-		r.inFlight = append(r.inFlight, job{steps, r.To.StartRead(r.ctx, ranges...)})
+		next := job{steps: steps, request: r.To.StartRead(r.ctx, ranges...)}
+		if len(r.hashers) > 0 {
+			r.startHashes(&next, ranges)
+		}
+		r.inFlight = append(r.inFlight, next)
 	}
 	return nil
 }
@@ -194,6 +213,9 @@ func (r *reader) finishOldest() (arrived []int, err error) {
 	case err != nil:
 		return nil, err
 	}
+	for _, task := range j.hashes {
+		<-task.done
+	}
 	r.done += n
 	r.route = r.route.Add(j.request.Route())
 	touched := map[int]bool{}
@@ -219,6 +241,15 @@ func (r *reader) finishOldest() (arrived []int, err error) {
 	}
 	for i := 0; i < len(arrived) && err == nil; i++ {
 		err = r.verify(&r.Tensors[arrived[i]])
+	}
+	// A block's checksum names the tensor, so it has come first.
+	for _, task := range j.hashes {
+		if !r.damaged[task.file] || !errors.Is(task.err, tensor.ErrChecksum) {
+			err = cmp.Or(err, task.err)
+		}
+	}
+	if err == nil && r.Confirm != nil && len(r.inFlight) == 0 && len(r.open) == 0 && !slices.ContainsFunc(r.counts, func(c readCounts) bool { return c.unread > 0 }) {
+		err = r.Confirm(r.ctx)
 	}
 	return arrived, err
 }
@@ -257,6 +288,7 @@ func (r *reader) stop() {
 	for _, j := range r.inFlight {
 		_, _ = j.request.Wait()
 	}
+	r.hashing.Wait()
 	for _, f := range r.open {
 		_ = f.Close()
 	}

@@ -76,6 +76,7 @@ func (r *reader) verify(t *Selected) error {
 		}
 		err := c.compare(t.Entry.Name, r.Files[c.piece.File].Name())
 		if errors.Is(err, tensor.ErrChecksum) && r.OnDamage != nil {
+			r.damaged[c.piece.File] = true
 			err, reported = r.OnDamage(t.Entry, err), c.piece
 		}
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/core/digest"
 	"github.com/penstock-go/penstock/internal/target"
 )
 
@@ -17,7 +18,7 @@ var (
 	// ErrFormat matches every error that says what is wrong with the content of a model's files.
 	ErrFormat = errors.New("not a valid model")
 	// ErrChecksum matches the error of bytes that differ from their checksum.
-	ErrChecksum = errors.New("checksum mismatch")
+	ErrChecksum = digest.ErrMismatch
 )
 
 // Info describes a tensor. Its elements are little-endian, in row-major order.

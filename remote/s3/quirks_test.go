@@ -205,12 +205,15 @@ func TestChecksumsOfWholeObjects(t *testing.T) {
 			got, err := readFile(t, key)
 			check(t, err)
 			testkit.SameBytes(t, key, got, content)
+			_, err = tryLoad(t, root+key, nil, nil)
+			check(t, err)
 			if on(t, minio.SeaweedFS) { // which states no checksums
 				continue
 			}
 			before(t, server, flipping(len(content)/2))
 			_, err = readFile(t, key)
 			testkit.Fails(t, err, digest.ErrMismatch, key)
+			fails(t, root+key, digest.ErrMismatch, key)
 		}
 	})
 }

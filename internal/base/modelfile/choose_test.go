@@ -24,7 +24,7 @@ func TestChoose(t *testing.T) {
 		{kind: "a pipeline's variant", variant: "fp16", files: `model_index.json -unet/diffusion_pytorch_model.safetensors vae/diffusion_pytorch_model.safetensors
 			unet/diffusion_pytorch_model.fp16-00001-of-00001.safetensors unet/diffusion_pytorch_model.safetensors.index.fp16.json`},
 		{kind: "a missing variant", variant: "fp8", files: `model.safetensors`, refusal: `no variant "fp8"`},
-		{kind: "one quantization", files: `README.md m-Q4_0.gguf -imatrix.gguf`},
+		{kind: "one quantization", files: `README.md m-IQ4_XS-imatrix.gguf -m-imatrix.gguf`},
 		{kind: "quantizations", files: `m-Q4_0.gguf m-Q8_0.gguf`, refusal: "several GGUF models"},
 		{kind: "a quantization in a folder", variant: "bf16", files: `-m-Q4_0.gguf BF16/m-00001-of-00002.gguf BF16/m-00002-of-00002.gguf mmproj-BF16.gguf -mmproj-F16.gguf`},
 		{kind: "a projector", variant: "Q4_0", files: `m-Q4_0.gguf -m-Q8_0.gguf -mmproj-BF16.gguf mmproj-F16.gguf`},

@@ -54,6 +54,7 @@ type Weights struct {
 
 var (
 	namePattern  = regexp.MustCompile(`^(.+?)\.((?i:safetensors|gguf|bin|pth?|ckpt|h5|msgpack|onnx(?:[._]data(?:_\d+)?)?|tflite|ot|keras|pb|nemo|mlmodel|llamafile))(\.index(\.[^./]+)?\.json)?$`)
+	quantization = regexp.MustCompile(`q\d|f16|f32`) // a model that was quantized with an importance matrix may say so too
 	shardPattern = regexp.MustCompile(`-(\d{5,6})-of-(\d{5,6})\b`)
 )
 
@@ -84,7 +85,7 @@ func (w Weights) SameSet(other Weights) bool {
 // IsAccessory reports whether a GGUF file goes with a model and is none itself: a vision projector, or an importance matrix.
 func (w Weights) IsAccessory() bool {
 	base := strings.ToLower(path.Base(w.Set))
-	return w.Format == GGUF && (strings.Contains(base, "mmproj") || strings.Contains(base, "imatrix"))
+	return w.Format == GGUF && (strings.Contains(base, "mmproj") || strings.Contains(base, "imatrix") && !quantization.MatchString(base))
 }
 
 // Parts returns the files that name is incomplete without: those that an index lists, or all the shards of a numbered set.

@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"hash"
 	"hash/crc32"
-	"hash/crc64"
-	"sync"
+
+	"github.com/minio/crc64nvme"
 )
 
 // ErrMismatch matches the error of bytes that differ from their hash or checksum.
@@ -28,11 +28,6 @@ const (
 	CRC32C    Algorithm = "CRC32C"
 	CRC64NVME Algorithm = "CRC64NVME"
 )
-
-// polynomials has those of the CRCs, with their bits reversed as the standard library takes them.
-var polynomials = map[Algorithm]uint64{CRC32: crc32.IEEE, CRC32C: crc32.Castagnoli, CRC64NVME: 0x9a6c9329ac4bc9b5}
-
-var nvmeTable = sync.OnceValue(func() *crc64.Table { return crc64.MakeTable(polynomials[CRC64NVME]) })
 
 // A Digest is the stated hash of a file. The zero Digest means that none is stated.
 type Digest struct {
@@ -55,9 +50,11 @@ func (d Digest) New(size int64) hash.Hash {
 		fmt.Fprintf(git, "blob %d\x00", size)
 		return git
 	case CRC64NVME:
-		return crc64.New(nvmeTable())
+		return crc64nvme.New()
+	case CRC32C:
+		return crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	}
-	return crc32.New(crc32.MakeTable(uint32(polynomials[d.Algorithm])))
+	return crc32.NewIEEE()
 }
 
 // Compare returns an error that matches [ErrMismatch] unless sum is the stated hash.

@@ -4,8 +4,8 @@ package gguf
 import (
 	"bytes"
 	"regexp"
-	"strings"
 
+	"github.com/penstock-go/penstock/internal/base/modelfile"
 	"github.com/penstock-go/penstock/internal/format"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
@@ -36,9 +36,7 @@ func (gguf) Member(base string) (m format.Member, ok bool) {
 	if part := splitPattern.FindStringSubmatch(m.Model); part != nil {
 		m.Model, m.Role = part[1]+part[2], format.RoleShard
 	}
-	if strings.Contains(strings.ToLower(m.Model), "mmproj") {
-		m.Preference = format.Accessory
-	}
+	m.NoModel = modelfile.Parse(base).IsAccessory()
 	return m, true
 }
 

@@ -35,8 +35,12 @@ func byteSize(number uint32, shape []int64) (int64, error) {
 	switch {
 	case number >= uint32(len(dtypes)):
 		return 0, fmt.Errorf("its type, %d, is unknown: it is newer than this reader, or comes from a fork of ggml", number)
+	case number == ollamaMXFP4:
+		return 0, fmt.Errorf("its type, %d, is not in ggml. The file may be one of Ollama's first gpt-oss files, which use that number for MXFP4 in "+
+			"a layout of their own. Get a GGUF file of the model that llama.cpp loads", number)
 	case dtype == "":
-		return 0, fmt.Errorf("its type, %d, is unknown: ggml has withdrawn it. Quantize the model again", number)
+		return 0, fmt.Errorf("its type, %d, is unknown: ggml has withdrawn it, and a fork may use the number for a type of its own. "+
+			"Get a file of the model that today's llama.cpp loads, or quantize it again", number)
 	case slices.ContainsFunc(shape, func(n int64) bool { return n < 0 }):
 		return 0, errors.New("it has a dimension that is not from 0 to 2^63-1")
 	case row%blockElements != 0:
@@ -44,3 +48,6 @@ func byteSize(number uint32, shape []int64) (int64, error) {
 	}
 	return tensor.ByteSize(dtype, shape)
 }
+
+// ollamaMXFP4 is a number that ggml has withdrawn, and that Ollama then gave to MXFP4.
+const ollamaMXFP4 = 4

@@ -52,6 +52,8 @@ func (safetensors) Read(in storage.FS, found format.Found, lead *storage.Object,
 		err = r.readPieces(in.Join(dir, "."), nil)
 	case IsIndex(base):
 		err = r.readIndexed(lead)
+	case found.ByFolder:
+		err = r.readFileOrIndex(lead, dir, base)
 	default:
 		err = r.readFile(lead, base)
 	}

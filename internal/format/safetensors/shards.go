@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/penstock-go/penstock/internal/format"
+	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
@@ -32,6 +34,58 @@ func IndexedShards(in storage.FS, name string) ([]string, error) {
 	return listed.shards(), err
 }
 
+// readFileOrIndex reads a folder's single file, unless an index beside it lists that file together with others, as for a model
+// with its multi-token head in a file of its own. Any other index is another save's, and is passed over as by transformers.
+func (r *reader) readFileOrIndex(file *storage.Object, dir, base string) error {
+	stem, variant, _ := strings.Cut(strings.TrimSuffix(base, FileSuffix), ".")
+	index, err := r.in.Open(r.in.Join(dir, StandardNames(stem, variant)[1]))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // a store that may not be listed denies what it lacks
+		return r.readFile(file, base)
+	} else if err != nil {
+		return fmt.Errorf("the index beside it: %w", err)
+	}
+	defer index.Close()
+	listed, err := readIndex(index, index.Size())
+	if err != nil && !errors.Is(err, tensor.ErrFormat) {
+		return fmt.Errorf("the index beside it: %w", err)
+	}
+	why := "is not valid"
+	if shards := listed.shards(); len(shards) > 1 && slices.Contains(shards, base) {
+		if err := r.readIndexed(index); err != nil || r.Incomplete == nil {
+			return err
+		}
+		r.Close()
+		*r.Model, why = format.Model{}, "lists tensors that the folder lacks"
+	} else if err == nil {
+		why = "lists other files"
+	}
+	if err := r.readFile(file, base); err != nil {
+		return err
+	}
+	for _, e := range r.Entries {
+		delete(listed, e.Name)
+	}
+	if err != nil || len(listed) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the index %s %s, so only %s is loaded. Name the index to load by that", index.Name(), why, base))
+	}
+	return nil
+}
+
+// checkOneSave compares the marks that Penstock's saves put in every shard.
+func (r *reader) checkOneSave() error {
+	first := -1
+	for i := range r.headers {
+		switch mark := r.headers[i].metadata[record.MarkKey]; {
+		case mark == "":
+		case first < 0:
+			first = i
+		case mark != r.headers[first].metadata[record.MarkKey]:
+			return format.Malformed("%s and %s come from different saves", r.Files[first].Name(), r.Files[i].Name())
+		}
+	}
+	return nil
+}
+
 // readIndexed opens the shards, and takes from each the tensors that the index puts there.
 func (r *reader) readIndexed(index *storage.Object) error {
 	listed, err := readIndex(index, index.Size())
@@ -50,6 +104,9 @@ func (r *reader) readIndexed(index *storage.Object) error {
 		}
 		return len(r.headers[i].tensors), nil
 	})
+	if err == nil {
+		err = r.checkOneSave()
+	}
 	if err != nil {
 		return err
 	}

@@ -169,14 +169,23 @@ func (f FS) Store() Store { return f.store }
 // Node returns the version of a file that the FS keeps to.
 func (f FS) Node(name string) (*Node, error) { return f.find(name) }
 
+// Digest returns the hash that the server states for a file that has been found, and [Node.Checked].
+func (f FS) Digest(name string) (stated digest.Digest, checked bool) {
+	if node, _ := f.keep(path.Clean(name), nil); node != nil {
+		return node.Digest, node.Checked
+	}
+	return digest.Digest{}, false
+}
+
 // Confirm returns an error that matches [ErrChanged] unless all the named files are still the versions that were found.
-// Then they were on the server together, so that none is from before an update and another from after it.
-func (f FS) Confirm(names []string) error {
+// Then they were on the server together, so that none is from before an update and another from after it. reread lets it
+// fetch all the bytes again from a server that has no other way to tell.
+func (f FS) Confirm(names []string, reread bool) error {
 	group, ctx := errgroup.WithContext(f.ctx)
 	group.SetLimit(32)
 	for _, name := range names {
-		if node, _ := f.keep(name, nil); node != nil && node.Object != nil {
-			group.Go(func() error { return node.Object.Confirm(ctx, len(names) == 1) })
+		if node, _ := f.keep(path.Clean(name), nil); node != nil && node.Object != nil {
+			group.Go(func() error { return node.Object.Confirm(ctx, len(names) == 1, reread) })
 			if node.OnConfirm != nil && len(names) > 1 {
 				group.Go(func() error { return node.OnConfirm(ctx) })
 			}

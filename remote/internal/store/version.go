@@ -73,7 +73,7 @@ func (o *Object) Version() string {
 
 // Confirm returns an error that matches [ErrChanged] if the server now has another version of the object. alone says that
 // no other object has to be of the same version, so that the checks of each answer may have been enough.
-func (o *Object) Confirm(ctx context.Context, alone bool) error {
+func (o *Object) Confirm(ctx context.Context, alone, reread bool) error {
 	if o.immutable || alone && o.sent == nil {
 		return nil
 	}
@@ -88,7 +88,8 @@ func (o *Object) Confirm(ctx context.Context, alone bool) error {
 		err = Changed("its %s was '%s', and is now '%s'", o.validator.name, Scrub(o.validator.value, nil), Scrub(now.validator.value, nil))
 	case now.size != o.size || !bytes.Equal(o.first[:common], now.first[:common]):
 		err = Changed("its size or its first bytes differ")
-	case o.sent != nil:
+	case o.sent != nil && reread:
+		o.client.Logger().WarnContext(ctx, "the server gives neither an ETag nor a Last-Modified, so the file is read twice to show that it has not changed", "address", o.where)
 		return o.sent.readAgain(ctx, now)
 	}
 	if err != nil {
