@@ -109,6 +109,7 @@ linters:
           files: ["${base-path}/internal/format/**", "!$test"]
           deny: *module
           allow:
+            - github.com/penstock-go/penstock/internal/base/modelfile$
             - github.com/penstock-go/penstock/internal/core/
             - github.com/penstock-go/penstock/internal/format$
             - github.com/penstock-go/penstock/internal/record$

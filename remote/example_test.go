@@ -70,7 +70,14 @@ func ExampleFS_Open() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	f, err := h.OpenSource(name, object.(interface{ Source() aio.Source }).Source())
+	var f *aio.File
+	switch object := object.(type) {
+	case *os.File: // it is in the Hugging Face cache
+		defer object.Close()
+		f, err = h.Adopt(object)
+	case interface{ Source() aio.Source }:
+		f, err = h.OpenSource(name, object.Source())
+	}
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -81,4 +88,30 @@ func ExampleFS_Open() {
 	}
 	fmt.Printf("%s\n", buf)
 	// Output: 3456
+}
+
+// With an hf:// address and no folder, the model goes into the Hugging Face cache.
+func ExamplePull() {
+	server := httptest.NewServer(http.FileServerFS(fstest.MapFS{
+		"llama/config.json":       {Data: []byte("{}")},
+		"llama/model.safetensors": {Data: []byte("\x02\x00\x00\x00\x00\x00\x00\x00{}")},
+		"llama/pytorch_model.bin": {Data: []byte("the same weights as a pickle")},
+	}))
+	defer server.Close()
+	dir, err := os.MkdirTemp("", "model")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+
+	pulled, err := remote.Pull(context.Background(), server.URL+"/llama/", dir, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, file := range pulled.Files {
+		fmt.Println(file.Name)
+	}
+	// Output:
+	// config.json
+	// model.safetensors
 }

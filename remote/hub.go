@@ -38,6 +38,7 @@ type hubStore struct {
 	fills    fills
 	// keepsReceipts is set once the cache is being filled. Until then, nothing is written to it.
 	keepsReceipts atomic.Bool
+	rechecks      atomic.Bool // receipts are not believed
 
 	// These are set by pin.
 	away       error           // why the Hub is not asked, if it is not
@@ -126,7 +127,7 @@ func (h *hubStore) find(ctx context.Context, name string, check, optional bool) 
 
 // checked returns a cached file unless it is damaged. A small file is always hashed, since it is not read by the loader.
 func (h *hubStore) checked(ctx context.Context, node *store.Node, check bool) (*store.Node, error) {
-	if node == nil || node.Checked || !node.Digest.Stated() {
+	if node == nil || node.Checked && !h.rechecks.Load() || !node.Digest.Stated() {
 		return node, nil
 	}
 	if kind := modelfile.Parse(node.Path); !check && (kind.Format != modelfile.NotWeights && !kind.Index || node.Bytes > 64<<20) {

@@ -32,6 +32,8 @@ type PullOptions struct {
 	Exclude []string
 	// Variant chooses other weights, such as "fp16" or the quantization "Q4_K_M".
 	Variant string
+	// Recheck hashes the files that an earlier pull has verified too, to repair damage by the disk.
+	Recheck bool
 	// OnProgress is called as bytes arrive, by one goroutine at a time. What was there already counts as done.
 	OnProgress func(done, total int64)
 }
@@ -120,6 +122,7 @@ func pull(ctx context.Context, fsys fs.FS, name, dir string, opts *PullOptions) 
 	switch p.hub, _ = files.Store().(*hubStore); {
 	case p.hub != nil:
 		p.hub.keepsReceipts.CompareAndSwap(false, dir == "")
+		p.hub.rechecks.Store(opts.Recheck)
 		p.opts.Variant = cmp.Or(opts.Variant, p.hub.repo.variant)
 		if dir == "" && p.hub.cache.dir == "" {
 			return nil, errNoCache

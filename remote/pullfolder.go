@@ -54,7 +54,7 @@ func (p *puller) intoFolder(ctx context.Context, dir string, names []string, nod
 	defer unlock()
 	missing := make([]*pending, len(nodes))
 	err = inParallel(ctx, download.FilesAtOnce, nodes, func(ctx context.Context, i int, node *store.Node) error {
-		held, err := f.holds(ctx, names[i], sourceOf(node))
+		held, err := f.holds(ctx, names[i], sourceOf(node), p.opts.Recheck)
 		if held {
 			p.count(node.Bytes, false)
 		} else {
@@ -87,7 +87,7 @@ func (p *puller) intoFolder(ctx context.Context, dir string, names []string, nod
 
 // holds reports whether the folder has this version of a file. It fails for another file of that name that no pull has
 // written, which may be the only copy of someone's work.
-func (f pullFolder) holds(ctx context.Context, name string, source download.Source) (bool, error) {
+func (f pullFolder) holds(ctx context.Context, name string, source download.Source, recheck bool) (bool, error) {
 	info, err := os.Stat(f.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -95,7 +95,7 @@ func (f pullFolder) holds(ctx context.Context, name string, source download.Sour
 		return false, err
 	}
 	receipt, pulled := download.ReadReceipt(f.receiptOf(name))
-	if pulled && receipt.Describes(info) && receipt.Version == source.Version && source.Version != "" {
+	if pulled && receipt.Describes(info) && receipt.Version == source.Version && source.Version != "" && !recheck {
 		return true, nil
 	}
 	if source.Digest.Stated() && info.Mode().IsRegular() && info.Size() == source.Size {

@@ -42,7 +42,7 @@ type Options struct {
 	// Transport replaces ours, which speaks HTTP/1.1, keeps hundreds of connections, and follows HTTPS_PROXY.
 	Transport http.RoundTripper
 	// Logger, if set, is told of each retry at the debug level. It is warned of a long wait, and of a revision that is
-	// taken from the cache because the Hub cannot be reached.
+	// taken from the cache because the Hub fails or refuses.
 	Logger *slog.Logger
 
 	patient bool // wait for the Hub even if the cache has a model
@@ -58,8 +58,8 @@ type FS struct {
 //
 //   - http://host/path and https://host/path name a file, or a folder that has a model's usual names. The root is the
 //     URL's folder. A query, such as a signature, is sent for every file in it.
-//   - hf://[datasets/|spaces/]owner/name[@revision][/path] names a repository, which is the root, or something in it.
-//     Files in the Hugging Face cache are read from there.
+//   - hf://[datasets/|spaces/]owner/name[:variant][@revision][/path] names a repository, which is the root, or something
+//     in it. So does the URL of a page of the Hub. Files in the Hugging Face cache are read from there.
 //
 // The methods of the FS and of its files end with ctx. A load has its own context.
 func Open(ctx context.Context, address string, opts *Options) (fsys *FS, name string, err error) {

@@ -184,6 +184,7 @@ func TestACachedFileIsHashedUnlessPenstockHasVerifiedIt(t *testing.T) {
 	check(t, os.Chtimes(blob, time.Time{}, info.ModTime())) // as when the disk has done it
 	_, err = unverified(t, h, false, weights.LoadOptions{Verify: weights.VerifyAll})
 	testkit.Fails(t, err, weights.ErrChecksum, first)
+	pulls(t, repo, "", &remote.PullOptions{Recheck: true}, model.Files)
 }
 
 func TestShardsOfTwoVersionsAreNotMixed(t *testing.T) {

@@ -59,6 +59,10 @@ func TestRemoteRowsRun(t *testing.T) {
 	if _, err := minio.Find(); err != nil || testkit.Sanitized {
 		testkit.Lacks(t, "minio", "it runs without a sanitizer, and with MinIO (%v)", err)
 	}
+	t.Setenv(hfProgram.Variable, filepath.Join(os.Getenv("PENSTOCK_TEST_PREFIXES"), "hub/bin/hf"))
+	if _, err := hfProgram.Command(t.Context()); err != nil {
+		testkit.Lacks(t, "hub-client", "%v", err)
+	}
 	servers.Isolate(t)
 	standIn(t, program.Python, `echo answer 1.0; while read -r _; do echo 'answer {"seconds":1}'; read -r _; echo answer true; done`)
 	requireMeasured(t, runTiny(t, "-groups", "remote-*", "-shrink", "64", "-tmpfs", t.TempDir()))

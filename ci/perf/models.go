@@ -27,14 +27,20 @@ func (p *plan) withModel(ctx context.Context, name string, teams ...team) (c *ca
 			defer func() { _, _ = ready() }() // the team's rows report the error
 		}
 	}
+	m, err = p.needModel(ctx, name)
+	return c, m, err
+}
+
+// needModel returns a model, which will be warmed before each run.
+func (p *plan) needModel(ctx context.Context, name string) (m *model, err error) {
 	if m = p.models[name]; m == nil {
 		if m, err = p.openModel(ctx, name, p.dir, p.keep, &p.kept); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		p.models[name] = m
 	}
 	p.before = m.warm
-	return c, m, nil
+	return m, nil
 }
 
 func (p *plan) addLoadFile(m *model) *row {

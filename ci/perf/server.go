@@ -98,6 +98,7 @@ func serveFolder(dir string) error {
 	files := &fileServer{dir: dir, random: rand.New(rand.NewPCG(1, 1))}
 	routes := http.NewServeMux()
 	routes.Handle("GET /{manner}/{name}", files)
+	addHubRoutes(routes, files)
 	plain, secure := httptest.NewServer(routes), httptest.NewTLSServer(routes)
 	answer, err := json.Marshal(server{Plain: plain.URL, Secure: secure.URL, Certificate: secure.Certificate().Raw})
 	for requests := bufio.NewScanner(os.Stdin); err == nil; {

@@ -20,7 +20,7 @@ import (
 var pullCommand = command{
 	name:    "pull",
 	summary: "Download a whole model, verified, into the Hugging Face cache or a folder",
-	usage:   "ADDRESS [DIR] [--include PATTERN]... [--exclude PATTERN]... [--variant NAME] [--json]",
+	usage:   "ADDRESS [DIR] [--include PATTERN]... [--exclude PATTERN]... [--variant NAME] [--recheck] [--json]",
 	example: "penstock pull hf://distilbert/distilgpt2\npenstock pull s3://bucket/models/llama /models/llama\n" +
 		"penstock pull hf://owner/name-GGUF:Q4_K_M",
 	setup: func(fs *pflag.FlagSet) runFunc {
@@ -28,6 +28,7 @@ var pullCommand = command{
 		fs.StringArrayVar(&o.choice.Include, "include", nil, "fetch the files that match `PATTERN`, such as '*.json', in place of the usual choice")
 		fs.StringArrayVar(&o.choice.Exclude, "exclude", nil, "leave out the files that match `PATTERN`")
 		fs.StringVar(&o.choice.Variant, "variant", "", "choose among a folder's weights by `NAME`, such as fp16 or Q4_K_M")
+		fs.BoolVar(&o.choice.Recheck, "recheck", false, "hash the files that an earlier pull has verified too, and fetch any that are damaged")
 		fs.BoolVar(&o.json, "json", false, "print the report as JSON")
 		return o.run
 	},

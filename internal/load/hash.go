@@ -141,7 +141,7 @@ func (h *fileHasher) run(ctx context.Context, task, before *hashTask, arrived <-
 	}
 	switch {
 	case errors.Is(err, tensor.ErrChecksum) && h.file.Local():
-		return fmt.Errorf("%s: %w. The cached copy is damaged: delete it, or run 'penstock pull'", h.file.Name(), err)
+		return fmt.Errorf("%s: %w. The cached copy is damaged: 'penstock pull --recheck' repairs it", h.file.Name(), err)
 	case err != nil:
 		return fmt.Errorf("%s: %w", h.file.Name(), err)
 	}

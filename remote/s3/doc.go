@@ -1,9 +1,8 @@
-// Package s3 gives a bucket of AWS S3, or of a compatible store, as an [fs.FS], for the LoadFS and InspectFS of
-// packages safetensors and gguf. A prefix is a folder.
+// Package s3 reads models from AWS S3 and compatible stores. Importing it lets package gds/weights take s3:// addresses.
 //
-//	fsys, name, err := s3.Open(ctx, "s3://bucket/models/llama", nil)
-//	defer fsys.Close()
-//	model, err := safetensors.LoadFS(ctx, h, fsys, name, nil)
+//	model, err := weights.Load(ctx, h, "s3://bucket/models/llama", nil)
+//
+// [Open] gives a bucket as an [fs.FS], with options of your own. A prefix is a folder.
 //
 // Credentials, the region and the endpoint come from where the AWS SDK looks for them. The contract is that of package
 // [remote], and an object that has been replaced matches [remote.ErrChanged]. Only a program that imports this package

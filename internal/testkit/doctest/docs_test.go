@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/testkit/servers"
 	"github.com/penstock-go/penstock/internal/testkit/handles"
 )
 
@@ -113,6 +114,14 @@ func TestFilesProgram(t *testing.T) {
 	cudadouble.Need(t)
 	out, err := exec.Command(program, testkit.File(t, make([]byte, 12345))).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "12345 bytes at device address 0x") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestRemoteProgram(t *testing.T) {
+	program := build(t, "docs/remote.md")
+	servers.StartHub(t).Commit("main", servers.NewModel(1, 2, 2, 8, 8).Files)
+	if out, err := exec.Command(program, "hf://"+servers.Repo).CombinedOutput(); err != nil || string(out) != "4 tensors, 0 bytes unverified\n" {
 		t.Errorf("%v\n%s", err, out)
 	}
 }
