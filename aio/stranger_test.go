@@ -30,7 +30,9 @@ func respectsTheCache(t *testing.T, as func(func())) (cold aio.Route) {
 	testkit.Evict(t, name)
 	before := bytesFromDisk(t)
 	as(func() { cold = readsAll(t, handle(t, aio.Config{}), name, data) })
-	if warmed, read := testkit.Resident(t, name), bytesFromDisk(t)-before; warmed > len(data)/50 || read < len(data) {
+	// Where the kernel will not say what is cached, a page of each block is tried. With 64 KiB pages that is above 2%.
+	allowed := max(len(data)/50, len(data)/mib*os.Getpagesize())
+	if warmed, read := testkit.Resident(t, name), bytesFromDisk(t)-before; warmed > allowed || read < len(data) {
 		t.Errorf("a cold read took %d bytes from the disk and left %d in the cache, by %+v", read, warmed, cold)
 	}
 	testkit.FileHolds(t, name, data)

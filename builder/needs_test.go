@@ -192,6 +192,7 @@ func TestRemediesStartWithTheLikeliestCause(t *testing.T) {
 		{old, "ID=debian", "", "Build it from source."},
 		{&builder.Op{Name: "kernel", Requires: []*builder.Op{&builder.CUDA}, Needs: own.Needs}, "", "CUDA_HOME=/wrong", "Correct or unset CUDA_HOME."},
 		{&builder.GDS, "", "PENSTOCK_CUFILE_LIBRARY=/wrong", "Correct or unset PENSTOCK_CUFILE_LIBRARY."},
+		{&builder.GDS, "", "PENSTOCK_CUFILE_LIBRARY=/usr/lib64/libcuda.so.1", "Correct or unset PENSTOCK_CUFILE_LIBRARY."},
 		{&builder.CUDA, "", "PENSTOCK_CUDA_LIBRARY=/wrong", "Correct or unset PENSTOCK_CUDA_LIBRARY."},
 	} {
 		root := probetest.Tree(t, "etc/os-release="+c.release)

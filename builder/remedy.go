@@ -34,6 +34,9 @@ func (p *Plan) remedy(r *Result, otherwise string) string {
 	}
 	for _, library := range r.Libraries {
 		wrong = cmp.Or(library.Remedy(), wrong)
+		if library.Name == "cufile" && library.Source == "PENSTOCK_CUFILE_LIBRARY" { // it names a file, but the wrong one
+			wrong = "Correct or unset " + library.Source + "."
+		}
 	}
 	if wrong != "" {
 		return wrong

@@ -46,7 +46,14 @@ type way struct {
 	start func(t *testing.T, h *Handle, f *File, b *Buffer) *Request
 }
 
-const smallRange = 8 * kib
+// Writes are direct only in whole pages, which are 64 KiB on Grace. So the sizes of these tests are counted in pages.
+var (
+	pageBytes  = os.Getpagesize()
+	smallRange = 2 * pageBytes
+	// lustreMinBytes is the size of call up to which the tests' Lustre goes through the host.
+	lustreMinBytes = 4 * pageBytes
+	lustreSettings = fmt.Sprintf(`{"fs": {"lustre": {"posix_gds_min_kb": %d}}}`, lustreMinBytes/kib)
+)
 
 func smallRanges(t *testing.T, f *File, b *Buffer) (ranges []Range) {
 	for off := 0; off < int(b.Len()); off += smallRange {
@@ -75,10 +82,10 @@ var ways = []way{
 // refused stands for a request that ModeDirect fails.
 const refused Path = "refused"
 
-// take moves 128 KiB to a new file or from an uncached one, checks the bytes, and returns their one path.
+// take moves 32 pages to a new file or from an uncached one, checks the bytes, and returns their one path.
 func (w way) take(t *testing.T, h *Handle) Path {
 	t.Helper()
-	data := testkit.Random(1, 128*kib)
+	data := testkit.Random(1, 32*pageBytes)
 	inFile, inGPU := data, filler(len(data))
 	if w.write {
 		inFile, inGPU = nil, data
@@ -109,7 +116,7 @@ func TestEachKindOfCallIsJudgedByItself(t *testing.T) {
 	stockWeka := weka
 	stockWeka.AllowCompat, stockWeka.DMA = true, true
 	lustre, stockLustre, uncounted := cufiledouble.DirectOnly, cufiledouble.StockDGX, cufiledouble.StockDGX
-	lustre.POSIXMaxBytes, stockLustre.POSIXMaxBytes, uncounted.UncountedAsync = 16*kib, 16*kib, true
+	lustre.POSIXMaxBytes, stockLustre.POSIXMaxBytes, uncounted.UncountedAsync = int64(lustreMinBytes), int64(lustreMinBytes), true
 	for name, machine := range map[string]struct {
 		cufiledouble.Personality
 		mount                string
@@ -126,8 +133,8 @@ func TestEachKindOfCallIsJudgedByItself(t *testing.T) {
 			t.Run(name+"/"+mode.String(), func(t *testing.T) {
 				useCuFileDouble(t, machine.Personality)
 				mountAs(t, machine.mount, "rw", "nvme0n1")
-				putOnHost(t, "etc/cufile.json", `{"fs": {"lustre": {"posix_gds_min_kb": 16}}}`)
-				h := handle(t, Config{Mode: mode, StagingBytes: 4 * mib})
+				putOnHost(t, "etc/cufile.json", lustreSettings)
+				h := handle(t, Config{Mode: mode, StagingBytes: 8 * mib})
 				for i, w := range ways {
 					// A new file inherits the verdict, so only the first has trials among its counts.
 					w.take(t, h)
@@ -147,22 +154,22 @@ func TestEachKindOfCallIsJudgedByItself(t *testing.T) {
 
 // Lustre would send a sliver at either end through the host.
 func TestALargeCallIsCutIntoNoSlivers(t *testing.T) {
-	const size = 4*mib + 8*kib
+	size := 4*mib + 2*pageBytes
 	lustre := cufiledouble.StockDGX
-	lustre.POSIXMaxBytes = 16 * kib
+	lustre.POSIXMaxBytes = int64(lustreMinBytes)
 	useCuFileDouble(t, lustre)
 	mountAs(t, "lustre", "rw", "nvme0n1")
-	putOnHost(t, "etc/cufile.json", `{"fs": {"lustre": {"posix_gds_min_kb": 16}}}`)
+	putOnHost(t, "etc/cufile.json", lustreSettings)
 	// More workers would each get a smaller block, and the request would be cut before it came to cuFile.
 	h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{BlockSize: 16 * mib, Parallelism: 2}})
 	data := testkit.Random(1, size)
 	f, from := open(t, h, testkit.File(t, nil)), upload(t, h, data)
-	for _, off := range []int64{0, 4*mib - 4*kib} {
+	for _, off := range []int64{0, int64(4*mib - pageBytes)} {
 		to := upload(t, h, filler(size))
 		wrote := moves(t, f.StartWrite(t.Context(), from, off), size)
 		read := moves(t, f.StartRead(t.Context(), to, off), size)
 		holds(t, to, data)
-		if wrote.Direct != size || read.Direct != size {
+		if wrote.Direct != int64(size) || read.Direct != int64(size) {
 			t.Errorf("at %d the write went %s, and the read %s", off, wrote, read)
 		}
 	}

@@ -111,7 +111,11 @@ func TestBatchesAreSplit(t *testing.T) {
 			cufiledouble.SetBatchLimit(limit)
 			h := handle(t, Config{Mode: ModeDirect, IO: aio.Config{Parallelism: 1}}) // others would make blocking calls
 			rangesRoundTrip(t, h, wholePages, false)
-			if calls := cufiledouble.Live().Calls; calls["cuFileBatchIOSubmit"] < 8 || calls["cuFileRead"] > 8 {
+			batches := int64(8)
+			if pageBytes > wholePages.length {
+				batches /= 2 // writes of less than a page are staged, which leaves the reads
+			}
+			if calls := cufiledouble.Live().Calls; calls["cuFileBatchIOSubmit"] < batches || calls["cuFileRead"] > 8 {
 				t.Errorf("with a limit of %d, the calls were %v", limit, calls)
 			}
 		})

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/csrc/cuda"
+	"github.com/penstock-go/penstock/csrc/cufile"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/probetest"
 	"github.com/penstock-go/penstock/internal/tool/report"
 )
@@ -55,6 +57,23 @@ func TestCheckWithNoCompilerAndNoDriver(t *testing.T) {
 		t.Error("async_io is compatible without a compiler")
 	} else if !*op.Usable {
 		testkit.Lacks(t, testkit.KernelAIO, "%s", op.Reason)
+	}
+}
+
+func TestCheckFindsTheCauseOfAMissingLibcufileWithoutACompiler(t *testing.T) {
+	if !cufile.Built {
+		testkit.Lacks(t, testkit.GDSOp, "it is left out of this build")
+	}
+	cudadouble.Need(t)
+	dir := t.TempDir()
+	probetest.Library(t, dir+"/libcufile.so.0", "int absent(void); int cuFileDriverOpen(void) { return absent(); }")
+	ops := checkOps(t, dir, "CC=nonesuch", "PENSTOCK_CUFILE_LIBRARY=/no/such/libcufile.so.0")
+	if op := ops["gds"]; !strings.Contains(op.Reason, "PENSTOCK_CUFILE_LIBRARY") || op.Remedy != "Correct or unset it." {
+		t.Errorf("with a wrong path: %+v", op)
+	}
+	ops = checkOps(t, dir, "CC=nonesuch", "PENSTOCK_CUFILE_LIBRARY="+dir+"/libcufile.so.0")
+	if op := ops["gds"]; !strings.Contains(op.Reason, "undefined symbol: absent") || strings.Contains(op.Remedy, "gdscheck") {
+		t.Errorf("with a library that does not load: %+v", op)
 	}
 }
 

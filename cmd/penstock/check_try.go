@@ -32,20 +32,23 @@ var opTrials = map[string]report.Trial{
 		Remedy: "Raise fs.aio-max-nr, or allow io_setup in the seccomp profile. Until then another engine does the work."},
 	builder.IOUring.Name: {Built: uring.Built, Run: tryEngine(aio.EngineUring),
 		Remedy: "Allow io_uring in the seccomp profile, and in kernel.io_uring_disabled. Until then another engine does the work."},
-	builder.CUDA.Name: {Built: cuda.Built, Run: notingLack(tryCUDA),
+	builder.CUDA.Name: {Built: cuda.Built, Run: diagnosing(tryCUDA),
 		Remedy: "Check that `nvidia-smi` lists a GPU. A container needs `--gpus all`."},
-	builder.GDS.Name: {Built: cufile.Built, Run: notingLack(tryCuFile),
+	builder.GDS.Name: {Built: cufile.Built, Run: diagnosing(tryCuFile),
 		Remedy: "Look for the cause with `gdscheck -p`. Without gds, files still reach the GPU, staged."},
 }
 
-// notingLack tells the parent which of NVIDIA's libraries a trial did not find.
-func notingLack(run func(context.Context, *report.Answer) error) func(context.Context, *report.Answer) error {
+// diagnosing adds the likeliest cause to a trial that failed for want of one of NVIDIA's libraries.
+func diagnosing(run func(context.Context, *report.Answer) error) func(context.Context, *report.Answer) error {
 	return func(ctx context.Context, a *report.Answer) error {
 		err := run(ctx, a)
-		if errors.Is(err, cuda.ErrNoDriver) {
+		switch {
+		case errors.Is(err, cuda.ErrNoDriver):
 			a.Lacks = machine.Driver
-		} else if errors.Is(err, cufile.ErrNotFound) {
+		case errors.Is(err, cufile.ErrNotFound):
 			a.Lacks = machine.CuFile
+		case errors.Is(err, cufile.ErrNotLoadable):
+			a.Remedy = "Reinstall that library, or add the folder of what it lacks to LD_LIBRARY_PATH."
 		}
 		return err
 	}

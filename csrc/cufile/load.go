@@ -104,7 +104,7 @@ func find(built string, search func() []string) (*library, error) {
 func openChosen(path, source string) (*library, error) {
 	l, err := open(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s does not lead to a usable libcufile; correct or unset it: %w", source, err)
+		return nil, fmt.Errorf("%s does not lead to a usable libcufile: %w. Correct or unset it", source, err)
 	}
 	return l, nil
 }

@@ -38,6 +38,9 @@ func Explore(t *testing.T, ways []Way, open func(name string) Session) {
 	if testing.Short() || testkit.Sanitized {
 		checks = 2
 	}
+	if testing.Short() {
+		checks *= 5 // rapid divides the number by five, and would be left with none
+	}
 	defaults := map[string]int{"rapid.seed": 1, "rapid.checks": checks, "rapid.steps": 20, "rapid.nofailfile": 1}
 	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
 	for name, value := range defaults {

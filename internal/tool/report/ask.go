@@ -107,7 +107,7 @@ func (t Trial) Serve(ctx context.Context, parent io.Writer) error {
 		defer time.AfterFunc(2*Deadline, func() { os.Exit(1) }).Stop()
 		err := t.Run(ctx, &answer)
 		if answer.Usable = err == nil; !answer.Usable {
-			answer.Explain(err, t.Remedy)
+			answer.Explain(err, cmp.Or(answer.Remedy, t.Remedy))
 			answer.Transfer = nil
 		}
 	}
