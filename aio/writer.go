@@ -1,7 +1,6 @@
 package aio
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io/fs"
@@ -30,8 +29,7 @@ type Writer struct {
 	file    *File
 	buffers [writerBuffers]writerBuffer
 	filling int
-	off     int64         // of the buffer that is being filled
-	inOrder *bufio.Writer // in place of the buffers, where the file system takes writes only in order
+	off     int64 // of the buffer that is being filled
 	err     error
 }
 
@@ -41,38 +39,29 @@ type writerBuffer struct {
 }
 
 // NewWriter starts a new content for the named file, in a hidden file beside it. End it with Commit or
-// Abort. When ctx ends, Write and Commit fail. On a mount without rename, the error matches [errors.ErrUnsupported].
+// Abort. When ctx ends, Write and Commit fail. On a mount that lacks rename or writes out of order, the error matches [errors.ErrUnsupported].
 func (h *Handle) NewWriter(ctx context.Context, name string) (*Writer, error) {
 	if ctx == nil {
 		return nil, h.ledger.PathError("create", name, nilctx.Err)
 	}
-	draft, err := commit.FSOf(ctx).Begin(name)
+	draft, err := commit.FS{}.Begin(name)
 	if err != nil {
 		return nil, h.ledger.PathError("create", name, err)
 	}
 	dir, _ := filepath.Split(draft.File.Name())
-	inOrder, err := commit.Probe(dir)
-	if err != nil {
+	if err := commit.Probe(dir); err != nil {
 		return nil, errors.Join(h.ledger.PathError("create", name, err), draft.Abort())
 	}
 	file, err := h.register(h.system.AdoptAs(h.ledger, draft.File, name, h.cfg.Cache))
 	if err != nil {
 		return nil, errors.Join(err, draft.Abort())
 	}
-	w := &Writer{ctx: ctx, name: name, draft: draft, file: file}
-	if inOrder {
-		w.inOrder = bufio.NewWriterSize(draft.File, 1<<20)
-	}
-	return w, nil
+	return &Writer{ctx: ctx, name: name, draft: draft, file: file}, nil
 }
 
 // Write implements [io.Writer]. A failure may surface in a later Write, and always does in Commit.
 func (w *Writer) Write(p []byte) (n int, err error) {
 	w.checkContext()
-	if w.err == nil && w.inOrder != nil {
-		n, w.err = w.inOrder.Write(p)
-		return n, w.err
-	}
 	for w.err == nil && n < len(p) {
 		b := &w.buffers[w.filling]
 		switch rest := p[n:]; {
@@ -141,9 +130,6 @@ func (w *Writer) Commit() error {
 		return w.err
 	}
 	w.checkContext()
-	if w.err == nil && w.inOrder != nil {
-		w.err = w.inOrder.Flush()
-	}
 	if b := &w.buffers[w.filling]; w.err == nil && b.writing == nil {
 		b.writing = w.start(b.data)
 	}

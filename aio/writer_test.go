@@ -147,8 +147,8 @@ func TestWriterOnMountsThatLackSomething(t *testing.T) {
 		m := fusemount.New(t, lacking)
 		name := m.File("out", []byte("old"))
 		w, err := h.NewWriter(t.Context(), name)
-		if lacking.NoRename {
-			testkit.Fails(t, err, errors.ErrUnsupported, "file system has no rename")
+		if !lacking.NoTruncate {
+			testkit.Fails(t, err, errors.ErrUnsupported, map[bool]string{true: "has no rename", false: "only in order"}[lacking.NoRename])
 			onlyFile(t, name, []byte("old"))
 			continue
 		}

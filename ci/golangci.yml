@@ -61,7 +61,7 @@ linters:
             - github.com/penstock-go/penstock/internal/tool/tasks$
         core:
           list-mode: lax
-          files: ["${base-path}/internal/core/**", "${base-path}/internal/record/**", "!$test"]
+          files: ["${base-path}/internal/core/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/csrc/
@@ -112,8 +112,19 @@ linters:
             - github.com/penstock-go/penstock/internal/base/modelfile$
             - github.com/penstock-go/penstock/internal/core/
             - github.com/penstock-go/penstock/internal/format$
-            - github.com/penstock-go/penstock/internal/record$
             - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/tensor$
+        save:
+          list-mode: lax
+          files: ["${base-path}/internal/save/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/penstock-go/penstock/aio$
+            - github.com/penstock-go/penstock/gds$
+            - github.com/penstock-go/penstock/internal/core/
+            - github.com/penstock-go/penstock/internal/format/
+            - github.com/penstock-go/penstock/internal/storage$
+            - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/internal/tensor$
         load:
           list-mode: lax
@@ -153,19 +164,20 @@ linters:
             - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/gds/weights$
             - github.com/penstock-go/penstock/internal/format/
+            - github.com/penstock-go/penstock/internal/save$
             - github.com/penstock-go/penstock/internal/storage$
             - github.com/penstock-go/penstock/internal/tensor$
         checkpoint-and-remote:
           list-mode: lax
-          files: ["${base-path}/gds/checkpoint/**", "${base-path}/internal/ranks/**", "${base-path}/remote/**", "!$test"]
+          files: ["${base-path}/gds/checkpoint/**", "${base-path}/remote/**", "!$test"]
           deny: *module
           allow:
             - github.com/penstock-go/penstock/aio$
             - github.com/penstock-go/penstock/gds
             - github.com/penstock-go/penstock/internal/base/
             - github.com/penstock-go/penstock/internal/core/
-            - github.com/penstock-go/penstock/internal/ranks$
-            - github.com/penstock-go/penstock/internal/record$
+            - github.com/penstock-go/penstock/internal/format
+            - github.com/penstock-go/penstock/internal/save$
             - github.com/penstock-go/penstock/internal/target$
             - github.com/penstock-go/penstock/internal/storage$
             - github.com/penstock-go/penstock/internal/tensor$

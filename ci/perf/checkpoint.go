@@ -195,7 +195,7 @@ func planCheckpointLoad(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	err = safetensors.Save(ctx, c.handle, joined, all.Tensors, &safetensors.SaveOptions{Checksums: true, MaxShardBytes: maxShardBytes})
+	err = safetensors.Save(ctx, c.handle, joined, all.Tensors, &safetensors.SaveOptions{MaxShardBytes: maxShardBytes})
 	if err := errors.Join(err, all.Free()); err != nil {
 		return err
 	}

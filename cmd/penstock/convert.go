@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/save"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tool/model"
 )
 
@@ -65,10 +68,10 @@ func (o *convertOptions) validate(args []string) error {
 	if len(args) < 2 || args[1] == "" {
 		return usageErrorf("name a model or a checkpoint, and the file or folder to write")
 	}
-	sized, toFile := o.flags.Changed("max-shard-size"), model.IsFileName(args[1])
+	sized, toFile := o.flags.Changed("max-shard-size"), save.IsFileName(args[1])
 	switch {
-	case isAddress(args[1]):
-		return usageErrorf("the destination has to be local, and %s is an address", shown(args[1]))
+	case !slices.Contains([]string{"", "s3"}, storage.SchemeOf(args[1])):
+		return usageErrorf("the destination has to be a local path or an s3:// address, and %s is neither", shown(args[1]))
 	case !toFile && modelFileName.MatchString(args[1]):
 		return usageErrorf("%s would be a folder with the name of a file. Name a folder, or a file that ends in .safetensors", args[1])
 	case toFile && (sized || o.shardDim.given):
@@ -110,12 +113,17 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 	if contents.TypedMetadata != nil {
 		env.remark("note", "GGUF's metadata is left out, and the tensors keep GGUF's names")
 	}
+	c := model.Conversion{Source: src, From: contents, To: args[1]}
+	if err := c.CheckDestination(args[0]); err != nil {
+		return err
+	}
 	mem, err := o.memory.openOnHost(env)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, mem.Close()) }()
-	if err := o.convert(ctx, env, model.Conversion{Source: src, From: contents, Through: mem.Target, To: args[1]}, &r); err != nil {
+	c.Through = mem.Target
+	if err := o.convert(ctx, env, c, &r); err != nil {
 		return err
 	}
 	r.Device = mem.id()

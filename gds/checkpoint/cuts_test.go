@@ -14,6 +14,7 @@ import (
 	"testing/fstest"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/internal/tensor"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -31,15 +32,32 @@ func tile(rng *rand.Rand, p Piece, n int) []Piece {
 	return append(tile(rng, a, first), tile(rng, b, n-first)...)
 }
 
-// deal returns the pieces of each rank.
+// deal returns the pieces of each rank, which may have several of one tensor.
 func deal(rng *rand.Rand, tensors []safetensors.Tensor, world int) [][]Piece {
 	byRank := make([][]Piece, world)
 	for _, whole := range tensors {
 		all := Piece{Tensor: whole, FullShape: whole.Shape, Start: make([]int64, len(whole.Shape))}
-		ranks := rng.Perm(world)
-		for i, p := range tile(rng, all, 1+rng.IntN(world)) {
-			p.Host = bytesOf(whole, p)
-			byRank[ranks[i]] = append(byRank[ranks[i]], p)
+		n := tensor.Elements(whole.Shape)
+		pieces := tile(rng, all, 1+rng.IntN(2*world))
+		if n > 0 && rng.IntN(3) == 0 { // ranges of the flattened elements
+			pieces = nil
+			for start, end := int64(0), int64(0); start < n; start = end {
+				end = min(n, start+1+rng.Int64N(n))
+				width := whole.Size() / n
+				flat, err := Flat(whole.Info, start, end, safetensors.Data{Host: slices.Clone(whole.Host[start*width : end*width])})
+				if err != nil {
+					panic(err)
+				}
+				pieces = append(pieces, flat...)
+			}
+		} else {
+			for i := range pieces {
+				pieces[i].Host = bytesOf(whole, pieces[i])
+			}
+		}
+		for _, p := range pieces {
+			rank := rng.IntN(world)
+			byRank[rank] = append(byRank[rank], p)
 		}
 	}
 	return byRank

@@ -1,6 +1,6 @@
 // Package checkpoint saves one checkpoint from the many ranks of a job, and resumes from it on any number.
 //
-// The ranks are started by any launcher, and share only a folder. Each saves its [Piece] of each tensor:
+// The ranks are started by any launcher, and share only a folder or an S3 prefix. Each saves its [Piece]s:
 //
 //	run, err := checkpoint.Open(ctx, "runs/llama", checkpoint.Config{Rank: rank, World: world, Keep: 3})
 //	saving := checkpoint.StartSave(ctx, h, run, step, pieces, nil)
@@ -16,8 +16,10 @@
 //
 //   - A checkpoint exists only once every rank's part is durable, and the pieces cover each tensor exactly. After a
 //     kill or a power cut at any point, [Latest] finds a whole one if there ever was one.
-//   - The parts of different jobs never mix, nor do those of two saves of one step.
-//   - The data, the headers and the records have checksums.
-//   - On disk it is the sharded safetensors of PyTorch's distributed checkpoint. PyTorch loads it, and
-//     [safetensors.Load] loads it as one model. [Read] and [Load] take PyTorch's too.
+//   - A folder takes one job at a time. The parts of different jobs never mix, nor do those of two saves of one step.
+//   - The data, the headers and the manifest have checksums, which every load verifies.
+//   - An error matches [fs.ErrNotExist] only if there is no checkpoint.
+//   - Retention deletes only files that Penstock wrote, and never the last checkpoint that would load.
+//   - The files are the sharded safetensors of PyTorch's distributed checkpoint. PyTorch loads them, and
+//     [weights.Load] loads them as one model. [Read] and [Load] take PyTorch's too.
 package checkpoint

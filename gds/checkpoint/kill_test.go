@@ -17,17 +17,8 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/aio"
-	"github.com/penstock-go/penstock/internal/core/commit"
-	"github.com/penstock-go/penstock/internal/testkit"
-	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
+	"github.com/penstock-go/penstock/internal/storage"
 )
-
-// needTime leaves a test of many processes to the one plain run on the double.
-func needTime(t *testing.T) {
-	if testing.Short() || testkit.Sanitized || cudadouble.RealGPU() {
-		testkit.Lacks(t, testkit.Long, "the plain run covers it")
-	}
-}
 
 const (
 	ordersVariable = "PENSTOCK_TEST_CHILD"
@@ -50,8 +41,9 @@ func (o orders) train(ctx context.Context, t *testing.T, h *aio.Handle) error {
 			return err
 		}
 		for seed := uint64(2); seed <= 3 && err == nil; seed++ {
-			for o.Commit && len(glob(t, o.Dir, "draft-*/*.json")) == 0 {
-				time.Sleep(time.Millisecond)
+			for waiting := o.Commit; waiting; time.Sleep(time.Millisecond) {
+				reports, _ := filepath.Glob(filepath.Join(o.Dir, workDir, savePrefix+"*", "*.json"))
+				waiting = len(reports) == 0
 			}
 			err = startGeneration(ctx, t, h, r, 2, seed).WaitAll(ctx)
 		}
@@ -59,22 +51,21 @@ func (o orders) train(ctx context.Context, t *testing.T, h *aio.Handle) error {
 	})
 }
 
-func glob(t testing.TB, dir, pattern string) []string {
-	found, err := filepath.Glob(filepath.Join(dir, workFolder, pattern))
-	check(t, err)
-	return found
-}
-
 func (o orders) obey(t *testing.T) {
 	var steps atomic.Int64
-	fatal := commit.WithFS(t.Context(), commit.FS{Before: func(string, string) error {
-		if steps.Add(1) >= o.DieAt {
+	fatal := func(what, _ string) error {
+		if what != "sync" && steps.Add(1) >= o.DieAt {
 			check(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			select {}
 		}
 		return nil
-	}})
-	check(t, o.train(fatal, t, hostHandle(t)))
+	}
+	openStore = func(_ context.Context, dir string) (storage.Store, error) {
+		f, err := storage.OpenFolder(dir)
+		f.Disk.Before = fatal
+		return f, err
+	}
+	check(t, o.train(t.Context(), t, hostHandle(t)))
 }
 
 // runBeside starts the process, runs the other ranks here until it ends, and reports whether it was killed.
@@ -97,16 +88,6 @@ func (o orders) runBeside(t *testing.T, h *aio.Handle, others []int) (killed boo
 	return killed
 }
 
-// quickDir spares the sweep its thousands of syncs, which make no difference to a kill.
-func quickDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("/dev/shm", "penstock-") //nolint:usetesting // that would be on the disk
-	if err != nil {
-		return t.TempDir()
-	}
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	return dir
-}
-
 func TestKillAtEveryStep(t *testing.T) {
 	var given orders
 	if json.Unmarshal([]byte(os.Getenv(ordersVariable)), &given) == nil {
@@ -115,7 +96,9 @@ func TestKillAtEveryStep(t *testing.T) {
 	}
 	needTime(t)
 	h, first := hostHandle(t), t.TempDir()
-	openJob(t, first, killedWorld, 0).save(1, 1)
+	j := openJob(t, first, killedWorld, 0)
+	j.save(1, 1)
+	j.close()
 	for _, c := range []struct{ victims, others []int }{{[]int{0}, []int{1}}, {[]int{1}, []int{0}}, {[]int{0, 1}, nil}} {
 		t.Run(fmt.Sprint("ranks ", c.victims), func(t *testing.T) {
 			var left []uint64
@@ -128,7 +111,7 @@ func TestKillAtEveryStep(t *testing.T) {
 				restarted := openJob(t, dir, killedWorld, 1)
 				restarted.save(2, 4)
 				restarted.close()
-				waste := slices.Concat(glob(t, dir, "draft-*"), glob(t, dir, "trash-*"), glob(t, dir, ".*"))
+				waste := waste(t, dir)
 				if seed, all := latestSeed(t, h, dir), names(t, dir); seed != 4 || len(all) != 2 || len(waste) > 0 {
 					t.Fatalf("after a kill at step %d, the next job left generation %d, %q and %q", len(left), seed, all, waste)
 				}

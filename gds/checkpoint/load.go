@@ -7,152 +7,132 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/gds/weights"
-	"github.com/penstock-go/penstock/internal/ranks"
-	"github.com/penstock-go/penstock/internal/record"
+	"github.com/penstock-go/penstock/internal/format"
+	layout "github.com/penstock-go/penstock/internal/format/safetensors"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
 
-// A Checkpoint is one whose records and headers have been checked.
-type Checkpoint struct {
-	Path     string
-	Step     int64              // -1 if it was not saved as a step
-	Tensors  []safetensors.Info // whole
-	Metadata map[string]string
-	// State has an element for each rank that saved. It is nil for what PyTorch saved.
-	State []State
-	// Skipped says what is wrong with each newer step that [Latest] passed over.
-	Skipped []error
-
-	fsys    fs.FS
-	run     string
-	checked bool
-	first   *record.Record
-}
-
-// Read checks the checkpoint in a folder, without reading tensor data. It also takes one that PyTorch saved, and any
-// model that [safetensors.Load] takes.
-func Read(ctx context.Context, path string) (*Checkpoint, error) {
-	return readIn(ctx, nil, path)
-}
-
-// ReadFS is [Read] for a checkpoint in fsys, as [safetensors.LoadFS] takes it.
-func ReadFS(ctx context.Context, fsys fs.FS, name string) (*Checkpoint, error) {
-	return readIn(ctx, storage.Required(fsys), name)
-}
-
-func readIn(ctx context.Context, fsys fs.FS, name string) (*Checkpoint, error) {
-	c, err := read(ctx, fsys, name)
-	if err != nil {
-		return nil, fmt.Errorf("checkpoint: %w", err)
-	}
-	return c, nil
-}
-
-func read(ctx context.Context, fsys fs.FS, path string) (*Checkpoint, error) {
-	in, err := storage.In(ctx, fsys)
-	if err != nil {
-		return nil, err
-	}
-	// The records come first, so that Load notices if the step has been replaced since.
-	records, recordErr := record.ReadAll(in.FilesOf(path))
-	contents, err := weights.Inspect(ctx, path, &weights.LoadOptions{FS: fsys, Format: weights.Safetensors})
-	if err != nil {
-		return nil, err
-	}
-	if info, err := in.Stat(path); recordErr != nil && !errors.Is(recordErr, record.ErrNone) && (err != nil || info.IsDir()) {
-		return nil, fmt.Errorf("%s: %w", path, recordErr)
-	}
-	c := &Checkpoint{Path: path, Step: -1, Metadata: contents.Metadata, fsys: fsys, checked: true}
-	for _, e := range contents.Tensors {
-		c.Tensors = append(c.Tensors, e.Info)
-	}
-	for _, r := range records {
-		c.State = append(c.State, r.State)
-	}
-	if len(records) > 0 {
-		c.first = records[0]
-		if s, ok := parseStep(c.first.Name); ok {
-			c.Step = s.number
-		}
-	}
-	return c, nil
-}
+// ErrReplaced matches the error of a load from a checkpoint that has been replaced or deleted since it was found.
+var ErrReplaced = errors.New("it has been replaced or deleted since it was found. Find it again")
 
 // LoadOptions refines a load.
 type LoadOptions struct {
-	// These are as in [safetensors.LoadOptions].
-	Verify     safetensors.Verify
+	// These are as in [weights.LoadOptions].
+	Verify     weights.Verify
 	OnProgress func(done, total int64)
 }
 
-// Load fills pieces, however the tensors were cut when they were saved, and reads no stored piece that it does not need.
-// It fails before reading if the checkpoint lacks a tensor, or has it with another type or shape. opts may be nil.
+// Load fills pieces, however the tensors were cut when they were saved, and opens only the shards that it needs. opts may be
+// nil. It fails before it writes to any piece if the checkpoint lacks a tensor, has it with another type or shape, or has been
+// replaced. No error matches [fs.ErrNotExist].
 //
-// The model has the same pieces as its tensors. It owns the memory of those that were given without Data.
-func Load[H safetensors.Handle](ctx context.Context, h H, c *Checkpoint, pieces []Piece, opts *LoadOptions) (*safetensors.Model, error) {
-	if c == nil || !c.checked {
+// The model has the same pieces as its tensors, and its method Tensor gives the first piece of a name. It owns the memory of
+// those that were given without Data. For pieces on several GPUs, call Load with each GPU's handle.
+func Load[H safetensors.Handle](ctx context.Context, h H, c *Checkpoint, pieces []Piece, opts *LoadOptions) (*weights.Model, error) {
+	if c == nil || c.open == nil {
 		return nil, fmt.Errorf("checkpoint: load: the checkpoint does not come from Latest or Read: %w", fs.ErrInvalid)
 	}
-	parts, err := c.partsFor(pieces)
+	m, err := c.load(ctx, any(h).(weights.Handle), pieces, cmp.Or(opts, &LoadOptions{}))
 	if err != nil {
-		return nil, fmt.Errorf("checkpoint: load %s: %w", c.Path, err)
-	}
-	opts = cmp.Or(opts, &LoadOptions{})
-	m, err := safetensors.Load(ctx, h, c.Path, &safetensors.LoadOptions{
-		FS:     c.fsys,
-		Filter: func(t safetensors.Info) bool { return parts[t.Name] != nil },
-		Parts:  func(t safetensors.Info) ([]safetensors.Part, error) { return parts[t.Name], nil },
-		Verify: opts.Verify, OnProgress: opts.OnProgress,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("checkpoint: %w", err)
-	}
-	if len(m.Tensors) != len(pieces) || c.wasReplaced(ctx) {
-		return nil, errors.Join(fmt.Errorf("checkpoint: load %s: it has been replaced since it was found. Find it again", c.Path), m.Free())
+		return nil, fmt.Errorf("checkpoint: load %s: %w", storage.Shown(c.Path), withoutNotExist(err))
 	}
 	return m, nil
 }
 
-func (c *Checkpoint) wasReplaced(ctx context.Context) bool {
-	in, err := storage.In(ctx, c.fsys)
-	if err != nil || c.first == nil {
-		return false
+func (c *Checkpoint) load(ctx context.Context, h weights.Handle, pieces []Piece, opts *LoadOptions) (m *weights.Model, err error) {
+	parts, boxes, err := c.partsFor(pieces)
+	if err != nil {
+		return nil, err
 	}
-	now := ranks.FirstRecord(in, c.Path) // none, if it was pruned while its open files were read
-	return now != nil && !now.SameSave(c.first)
+	err = c.withSource(ctx, func(in storage.FS, dir string) (*format.Model, error) {
+		if c.manifest != nil {
+			return c.manifest.OpenShards(in, dir, boxes)
+		}
+		model, err := openModel(in, dir)
+		if err == nil && !slices.EqualFunc(model.Files, c.files, (*storage.Object).SameAs) {
+			model.Close()
+			return nil, ErrReplaced
+		}
+		return model, err
+	}, func(src *weights.Source) (err error) {
+		m, err = src.Load(ctx, h, &weights.LoadOptions{
+			Filter: func(t weights.Info) bool { return parts[t.Name] != nil },
+			Parts:  func(t weights.Info) ([]weights.Part, error) { return parts[t.Name], nil },
+			Verify: opts.Verify, OnProgress: opts.OnProgress,
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.Metadata = c.Metadata
+	for i := range m.Tensors {
+		if t := &m.Tensors[i]; parts[t.Name] == nil {
+			t.Name = t.Name[:strings.LastIndex(t.Name, laterPiece)]
+		}
+	}
+	return m, nil
 }
 
-func (c *Checkpoint) partsFor(pieces []Piece) (map[string][]safetensors.Part, error) {
-	stored := make(map[string]safetensors.Info, len(c.Tensors))
+// withSource has use read the files that open chooses. It tells a replaced checkpoint from a damaged one.
+func (c *Checkpoint) withSource(ctx context.Context, open func(in storage.FS, dir string) (*format.Model, error), use func(*weights.Source) error) error {
+	in, dir, done, err := c.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	model, err := open(in, dir)
+	if err == nil {
+		defer model.Close()
+		err = use(format.NewSource(storage.Shown(c.Path), in, layout.Format, model).(*weights.Source))
+	}
+	if err == nil || c.manifest == nil || ctx.Err() != nil {
+		return err
+	}
+	if c.wasReplaced(ctx) {
+		return ErrReplaced
+	}
+	c.noteDamage(ctx, err)
+	return err
+}
+
+// laterPiece sets apart the names of a tensor's pieces during a load. No stored name has it, as it is not UTF-8.
+const laterPiece = "\xff"
+
+// partsFor checks the pieces, and returns them by the name of their tensor.
+func (c *Checkpoint) partsFor(pieces []Piece) (map[string][]weights.Part, map[string][]tensor.Box, error) {
+	stored := make(map[string]weights.Info, len(c.Tensors))
 	for _, t := range c.Tensors {
 		stored[t.Name] = t
 	}
-	parts := make(map[string][]safetensors.Part, len(pieces))
+	parts, boxes := make(map[string][]weights.Part, len(pieces)), make(map[string][]tensor.Box, len(pieces))
 	for i := range pieces {
 		p := &pieces[i]
-		start, full, err := p.place()
+		box, full, err := p.place()
 		t, found := stored[p.Name]
 		switch name := tensor.Clip(p.Name); {
 		case err != nil:
-			return nil, err
+			return nil, nil, err
 		case !found:
-			return nil, fmt.Errorf("it has no tensor %q: %w", name, fs.ErrInvalid)
-		case parts[p.Name] != nil:
-			return nil, fmt.Errorf("tensor %q is given twice: %w", name, fs.ErrInvalid)
+			return nil, nil, fmt.Errorf("it has no tensor %q: %w", name, fs.ErrInvalid)
 		case t.DType != p.DType || !slices.Equal(t.Shape, full):
-			return nil, fmt.Errorf("tensor %q was saved as %s %v, and is asked for as %s %v: %w", name, t.DType, t.Shape, p.DType, full, fs.ErrInvalid)
+			return nil, nil, fmt.Errorf("tensor %q was saved as %s %v, and is asked for as %s %v: %w", name, t.DType, t.Shape, p.DType, full, fs.ErrInvalid)
 		}
-		part := safetensors.Part{Into: p.Data}
+		part := weights.Part{Into: p.Data}
+		if n := len(parts[p.Name]); n > 0 {
+			part.Name = fmt.Sprint(p.Name, laterPiece, n)
+		}
 		for d, n := range p.Shape {
 			if n < full[d] {
-				part.More = append(part.More, safetensors.Slice{Dim: d, Start: start[d], End: start[d] + n})
+				part.More = append(part.More, weights.Slice{Dim: d, Start: box.Start[d], End: box.Start[d] + n})
 			}
 		}
-		parts[p.Name] = []safetensors.Part{part}
+		parts[p.Name], boxes[p.Name] = append(parts[p.Name], part), append(boxes[p.Name], box)
 	}
-	return parts, nil
+	return parts, boxes, nil
 }

@@ -6,17 +6,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/gds"
 	"github.com/penstock-go/penstock/gds/safetensors"
+	layout "github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
 	"github.com/penstock-go/penstock/internal/testkit/handles"
+	"github.com/penstock-go/penstock/internal/testkit/storetest"
 )
 
 var check = testkit.Check
@@ -84,10 +91,15 @@ func resumes[H safetensors.Handle](t testing.TB, h H, c *Checkpoint, want []Piec
 	for i := range empty {
 		empty[i].Host = nil
 	}
-	m, err := Load(t.Context(), h, c, empty, &LoadOptions{Verify: safetensors.VerifyAll})
+	m, err := Load(t.Context(), h, c, empty, nil)
 	check(t, err)
+	byName := map[string][]safetensors.Tensor{}
+	for _, got := range m.Tensors {
+		byName[got.Name] = append(byName[got.Name], got)
+	}
 	for _, p := range want {
-		got := m.Tensor(p.Name)
+		got := byName[p.Name][0]
+		byName[p.Name] = byName[p.Name][1:]
 		if got.GPU != nil {
 			got.Host = make([]byte, got.GPU.Len())
 			check(t, got.GPU.CopyTo(got.Host))
@@ -111,18 +123,56 @@ func together(world int, rank func(int) error) error {
 	return errors.Join(errs...)
 }
 
+type faultyKey struct{}
+
+// through has the runs that are opened with the context use f.
+func through(ctx context.Context, f *storetest.Faulty) context.Context {
+	return context.WithValue(ctx, faultyKey{}, f)
+}
+
+func init() {
+	openStore = func(ctx context.Context, address string) (storage.Store, error) {
+		store, err := storage.OpenStore(ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		if f, ok := ctx.Value(faultyKey{}).(*storetest.Faulty); ok {
+			f.Store = store
+			return f, nil
+		}
+		return store, nil
+	}
+}
+
+// hurry shortens the waits for locks.
+func hurry(t *testing.T, to time.Duration) {
+	renewal = to
+	t.Cleanup(func() { renewal = storage.DefaultRenewal })
+}
+
 // A job is all the ranks of one, in this process.
 type job struct {
 	testing.TB
-	h    *aio.Handle
-	dir  string
-	runs []*Run
+	h      *aio.Handle
+	dir    string
+	runs   []*Run
+	stores []*storetest.Faulty
 }
 
 func openJob(t testing.TB, dir string, world, keep int) *job {
-	j := &job{t, hostHandle(t), dir, make([]*Run, world)}
-	check(t, together(world, func(rank int) (err error) {
-		j.runs[rank], err = Open(t.Context(), dir, Config{Rank: rank, World: world, Keep: keep})
+	return openJobAt(t, Config{World: world, Keep: keep}, dir)
+}
+
+// openJobAt gives the ranks the folders in turn, which are mounts of one.
+func openJobAt(t testing.TB, cfg Config, dirs ...string) *job {
+	t.Helper()
+	j := &job{t, hostHandle(t), dirs[0], make([]*Run, cfg.World), make([]*storetest.Faulty, cfg.World)}
+	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer stop()
+	check(t, together(cfg.World, func(rank int) (err error) {
+		cfg := cfg
+		cfg.Rank, j.stores[rank] = rank, &storetest.Faulty{}
+		j.runs[rank], err = Open(through(ctx, j.stores[rank]), dirs[rank%len(dirs)], cfg)
 		return err
 	}))
 	t.Cleanup(j.close)
@@ -172,4 +222,64 @@ func names(t testing.TB, dir string) (all []string) {
 		all = append(all, entry.Name())
 	}
 	return all
+}
+
+// shardName is that of a rank's only shard, in the first save of a step.
+func shardName(rank int) string { return layout.Tag("").ShardName(layout.Shard{Rank: rank, Parts: 1}) }
+
+// has checks which steps' folders a run has.
+func has(t testing.TB, dir string, steps ...int64) {
+	t.Helper()
+	want := []string{workDir}
+	for _, n := range steps {
+		want = append(want, stepName(n))
+	}
+	if got := names(t, dir); !slices.Equal(got, want) {
+		t.Fatalf("the run has %q, want %q", got, want)
+	}
+}
+
+// waste returns the markers, drafts and reports in a run, and the shards that no manifest lists.
+func waste(t testing.TB, dir string) (all []string) {
+	check(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		tag, ours := layout.TagOf(entry.Name())
+		m, _ := layout.ReadManifest(storage.FS{}, filepath.Dir(name))
+		if ours && (m == nil || m.Tag != tag || entry.Name() == tag.MarkerName()) || strings.Contains(entry.Name(), "penstock-tmp") || strings.HasPrefix(entry.Name(), savePrefix) {
+			all = append(all, strings.TrimPrefix(name, dir))
+		}
+		return err
+	}))
+	return all
+}
+
+func soon(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func says(t testing.TB, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Errorf("got %v, want an error with %q", err, word)
+		}
+	}
+}
+
+// needTime leaves a slow test to the one plain run on the double.
+func needTime(t *testing.T) {
+	if testing.Short() || testkit.Sanitized || cudadouble.RealGPU() {
+		testkit.Lacks(t, testkit.Long, "the plain run covers it")
+	}
+}
+
+// quickDir spares a test its thousands of syncs, which make no difference to a kill.
+func quickDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("/dev/shm", "penstock-") //nolint:usetesting // that would be on the disk
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	return dir
 }

@@ -2,80 +2,101 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"os"
 	"sync"
 
-	"github.com/penstock-go/penstock/internal/base/nilctx"
-	"github.com/penstock-go/penstock/internal/core/commit"
-	"github.com/penstock-go/penstock/internal/ranks"
+	"github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/storage"
 )
 
-// Config is a rank's place in its job.
+// Config is a rank's place in its job. The ranks must agree on all but Rank.
 type Config struct {
 	// Rank counts from 0, and World is the number of ranks.
 	Rank, World int
-	// Keep, if not 0, has each save end with [Prune]. The step that it has just saved is kept in any case.
+	// Keep, if not 0, has each save end by deleting all but that many checkpoints, as [Prune] does.
 	Keep int
+	// KeepEvery, if not 0, protects the steps that are a multiple of it from Keep and from Prune.
+	KeepEvery int64
+	// Job names the job, so that the ranks of two jobs that start at the same moment cannot meet. By default it is the
+	// id that torchrun, Slurm or MPI has put in the environment. Set it if one job's ranks come from several launchers.
+	Job string
+}
+
+// launcherID returns the launcher's id of this job, or "".
+func launcherID() string {
+	for _, variable := range []string{"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE"} {
+		if id := os.Getenv(variable); id != "" && id != "none" { // "none" is torchrun's default
+			return id
+		}
+	}
+	return ""
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Rank < 0 || c.Rank >= c.World || c.World > safetensors.MaxWorld:
+		return fmt.Errorf("there is no rank %d in a world of %d: %w", c.Rank, c.World, fs.ErrInvalid)
+	case c.Keep < 0 || c.KeepEvery < 0:
+		return fmt.Errorf("the setting Keep is %d, and KeepEvery is %d: %w", c.Keep, c.KeepEvery, fs.ErrInvalid)
+	}
+	return nil
 }
 
 // A Run is one rank's way to save into a folder of numbered steps. Any goroutine may use it.
 type Run struct {
-	job *ranks.Job
-	cfg Config
-	dir string // as it was given
+	site *site
+	cfg  Config
+	job  jobFile
+	lock storage.Lock // of this rank's number
 
 	mu     sync.Mutex
+	saves  map[string]int // how many have begun, by the name of their folder
+	begun  int            // how many in all
 	last   *Saving
 	closed bool
 }
 
-// workFolder holds all that is not a complete checkpoint.
-const workFolder = ".penstock"
-
-func placeOf(ctx context.Context, dir string) (ranks.Place, error) {
-	switch {
-	case ctx == nil:
-		return ranks.Place{}, nilctx.Err
-	case dir == "":
-		return ranks.Place{}, fmt.Errorf("name the run's folder: %w", fs.ErrInvalid)
-	}
-	dir, err := commit.Absolute(dir)
-	dir = commit.Resolve(dir)
-	return ranks.Place{Dir: dir, Work: filepath.Join(dir, workFolder)}, err
-}
-
-// Open makes the folder if need be, and returns once every rank of the job has called it. That is how they tell each
-// other's parts from those of a job that died. If ctx ends first, the error names the ranks that did not come.
+// Open returns once every rank of the job has called it, and makes the folder if need be. dir is a local path, or an s3://
+// address in a program that imports package remote/s3. If ctx ends first, the error names the ranks that did not come.
 //
-// It deletes the unfinished saves of dead jobs. A folder takes one job at a time.
+// A folder takes one job at a time: while another runs there, Open fails with an error that matches [ErrBusy]. It deletes
+// the unfinished saves of the job before.
 func Open(ctx context.Context, dir string, cfg Config) (*Run, error) {
-	r := &Run{cfg: cfg, dir: dir}
-	place, err := placeOf(ctx, dir)
-	if err == nil && cfg.Keep < 0 {
-		err = fmt.Errorf("the setting Keep is %d: %w", cfg.Keep, fs.ErrInvalid)
-	}
+	s, err := openSite(ctx, dir)
+	var r *Run
 	if err == nil {
-		r.job, err = ranks.Meet(ctx, place, cfg.Rank, cfg.World, func() error { return settleAll(ctx, place) })
+		r, err = s.openRun(ctx, cfg)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("checkpoint: open %s: %w", dir, err)
+		return nil, fmt.Errorf("checkpoint: open %s: %w", storage.Shown(dir), withoutNotExist(err))
 	}
 	return r, nil
 }
 
-// settleAll finishes what a dead job was doing.
-func settleAll(ctx context.Context, place ranks.Place) error {
-	steps, err := listSteps(place.Dir)
-	for _, s := range steps {
-		if s.replacing {
-			err = errors.Join(err, place.Settle(ctx, stepName(s.number)))
-		}
+func (s *site) openRun(ctx context.Context, cfg Config) (*Run, error) {
+	if cfg.Job == "" {
+		cfg.Job = launcherID()
 	}
-	_ = place.Tidy(ctx, "") // what stays is only waste
-	return err
+	r := &Run{site: s, cfg: cfg, saves: map[string]int{}}
+	err := cfg.check()
+	if err == nil {
+		err = r.meet(ctx)
+	}
+	if err != nil {
+		r.leave()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Run) leave() {
+	if r.lock != nil {
+		r.lock.Unlock()
+		r.lock = nil
+	}
+	r.site.CloseIdle()
 }
 
 // Close waits until this rank's saves are Done. It does not wait for other ranks, and reports no save's error.
@@ -85,10 +106,11 @@ func (r *Run) Close() error {
 	r.closed = true
 	r.mu.Unlock()
 	if again {
-		return fmt.Errorf("checkpoint: close %s: %w", r.dir, fs.ErrClosed)
+		return fmt.Errorf("checkpoint: close %s: %w", storage.Shown(r.site.address), fs.ErrClosed)
 	}
 	if last != nil {
 		<-last.done
 	}
-	return r.job.Close()
+	r.leave()
+	return nil
 }

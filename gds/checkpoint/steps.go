@@ -6,167 +6,217 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/penstock-go/penstock/gds/safetensors"
-	"github.com/penstock-go/penstock/internal/ranks"
-	"github.com/penstock-go/penstock/internal/record"
+	"github.com/penstock-go/penstock/internal/base/nilctx"
+	"github.com/penstock-go/penstock/internal/format/safetensors"
 	"github.com/penstock-go/penstock/internal/storage"
+	"github.com/penstock-go/penstock/internal/tensor"
 )
 
-const stepPrefix = "step-"
+const (
+	stepPrefix = "step-"
+	// Version 1 gave a complete checkpoint this suffix while it replaced the one without. A kill could leave it so.
+	replacingSuffix = ".new"
+)
 
 func stepName(number int64) string { return fmt.Sprintf("%s%08d", stepPrefix, number) }
 
 // A step is a folder with the name of one.
 type step struct {
 	number    int64
-	replacing bool
+	folder    string
+	link      bool
+	abandoned bool
+	damaged   []string // the saves in which a load has found damage, by their unique tags
 }
 
-func (s step) name() string {
-	if s.replacing {
-		return stepName(s.number) + ranks.NewSuffix
+func parseStep(folder string) (_ step, ok bool) {
+	name := strings.TrimSuffix(folder, replacingSuffix)
+	number, err := strconv.ParseInt(strings.TrimPrefix(name, stepPrefix), 10, 64)
+	return step{number: number, folder: folder}, err == nil && number >= 0 && stepName(number) == name
+}
+
+// listSteps returns the newest first: the steps of the run's present line from the highest down, and then the abandoned ones.
+func (s *site) listSteps(ctx context.Context) (steps []step, _ error) {
+	listing, err := s.List(ctx, ".")
+	if err != nil {
+		return nil, err
 	}
-	return stepName(s.number)
-}
-
-func parseStep(base string) (s step, ok bool) {
-	var name string
-	name, s.replacing = strings.CutSuffix(base, ranks.NewSuffix)
-	s.number, _ = strconv.ParseInt(strings.TrimPrefix(name, stepPrefix), 10, 64) // what is no number has another name
-	return s, s.number >= 0 && s.name() == base
-}
-
-// listSteps returns the newest first.
-func listSteps(dir string) (steps []step, err error) {
-	listing, err := os.ReadDir(dir)
-	for _, entry := range listing {
-		if s, ok := parseStep(entry.Name()); ok && !entry.Type().IsRegular() {
-			steps = append(steps, s)
+	byFolder := map[string]int{}
+	for _, item := range listing {
+		if step, ok := parseStep(item.Name); ok && item.Kind != storage.KindObject {
+			step.link, byFolder[item.Name] = item.Kind == storage.KindLink, len(steps)
+			steps = append(steps, step)
 		}
 	}
-	slices.SortFunc(steps, func(a, b step) int {
-		return cmp.Or(cmp.Compare(b.number, a.number), strings.Compare(b.name(), a.name()))
-	})
+	notes, err := s.List(ctx, workDir)
+	for _, item := range notes {
+		if folder, ok := strings.CutPrefix(item.Name, abandonedPrefix); ok {
+			if i, ok := byFolder[folder]; ok {
+				steps[i].abandoned = true
+			}
+		} else if fields := strings.SplitN(item.Name, "-", 4); len(fields) == 4 && fields[0]+"-" == damagedPrefix {
+			if i, ok := byFolder[fields[1]+"-"+fields[2]]; ok {
+				steps[i].damaged = append(steps[i].damaged, fields[3])
+			}
+		}
+	}
+	slices.SortFunc(steps, newestFirst)
 	return steps, err
 }
 
-// Latest returns the complete checkpoint with the highest step in a run's folder. It checks the records and headers,
-// and passes over a step in which they are damaged or missing.
+func newestFirst(a, b step) int {
+	switch {
+	case a.abandoned == b.abandoned:
+		return cmp.Or(cmp.Compare(b.number, a.number), strings.Compare(b.folder, a.folder))
+	case a.abandoned:
+		return 1
+	}
+	return -1
+}
+
+// A Step is one checkpoint of a run. [Read] checks it.
+type Step struct {
+	Number int64
+	Path   string
+	// Abandoned says that a job has since gone back, and saved a lower step.
+	Abandoned bool
+}
+
+// Steps lists the checkpoints in a run's folder in the order in which [Latest] tries them. It includes those that are damaged,
+// and leaves out unfinished saves. For a folder that is no run, or does not exist, the list is empty.
+func Steps(ctx context.Context, dir string) (all []Step, err error) {
+	defer func() {
+		if err != nil {
+			all, err = nil, fmt.Errorf("checkpoint: list the steps in %s: %w", storage.Shown(dir), withoutNotExist(err))
+		}
+	}()
+	s, err := openSite(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer s.CloseIdle()
+	steps, err := s.listSteps(ctx)
+	for _, step := range steps {
+		if f, err := s.listFolder(ctx, step.folder); err != nil || f.holdsCheckpoint() {
+			all = append(all, Step{step.number, s.pathOf(step.folder), step.abandoned})
+		}
+	}
+	return all, err
+}
+
+// Latest returns the newest complete checkpoint in a run's folder. That is the highest step, unless a job has since gone back
+// and saved a lower one. It passes over a step whose manifest is damaged or whose files are missing.
 //
-// The error matches [fs.ErrNotExist] only if there is no step at all, so a job that starts afresh on that error never
+// The error matches [fs.ErrNotExist] only if there is no checkpoint at all, so a job that starts afresh on that error never
 // does so because of damage.
 func Latest(ctx context.Context, dir string) (*Checkpoint, error) {
-	return latest(ctx, dir, math.MaxInt64)
-}
-
-// Previous is [Latest] among the steps before c, for when c's data turns out to be damaged.
-func (c *Checkpoint) Previous(ctx context.Context) (*Checkpoint, error) {
-	if c.run == "" {
-		return nil, fmt.Errorf("checkpoint: %s does not come from Latest: %w", c.Path, fs.ErrInvalid)
-	}
-	return latest(ctx, c.run, c.Step-1)
-}
-
-func latest(ctx context.Context, dir string, highest int64) (c *Checkpoint, err error) {
-	_, err = placeOf(ctx, dir)
-	// A save can replace or prune steps between the listing and their reading.
-	for moved := err == nil; moved; {
-		c, moved, err = newest(ctx, dir, highest)
-	}
+	s, err := openSite(ctx, dir)
 	if err != nil {
-		return nil, fmt.Errorf("checkpoint: find the latest in %s: %w", dir, err)
+		return nil, fmt.Errorf("checkpoint: find the latest in %s: %w", storage.Shown(dir), withoutNotExist(err))
 	}
+	return s.latest(ctx, nil, allRanks)
+}
+
+// Latest is the function [Latest] for a large job. Of the ranks' states it reads only those of this rank and of rank 0, so
+// the others in [Checkpoint.State] may be nil.
+func (r *Run) Latest(ctx context.Context) (*Checkpoint, error) {
+	return r.site.latest(ctx, nil, func(rank int) bool { return rank == 0 || rank == r.cfg.Rank })
+}
+
+func allRanks(int) bool { return true }
+
+// Previous is [Latest] among the steps before c, for when c's data turns out to be damaged. If there is none, the error does not
+// match [fs.ErrNotExist], since the run has a checkpoint.
+func (c *Checkpoint) Previous(ctx context.Context) (*Checkpoint, error) {
+	if c.statesOf == nil {
+		return nil, fmt.Errorf("checkpoint: %s does not come from Latest: %w", storage.Shown(c.Path), fs.ErrInvalid)
+	}
+	return c.site.latest(ctx, &c.step, c.statesOf)
+}
+
+var errNoCheckpoint = fmt.Errorf("it has no checkpoint: %w", fs.ErrNotExist)
+
+func (s *site) latest(ctx context.Context, before *step, statesOf func(int) bool) (c *Checkpoint, err error) {
+	defer s.CloseIdle()
+	if ctx == nil {
+		return nil, fmt.Errorf("checkpoint: find the latest: %w", nilctx.Err)
+	}
+	// Saves commit and delete steps during a search. So a search that passed over anything counts only if the next sees the same.
+	for last, seen := "unseen", ""; ; last = seen {
+		c, seen, err = s.search(ctx, before, statesOf)
+		if c != nil && seen == "" || seen == last || ctx.Err() != nil {
+			break
+		}
+	}
+	if err == nil {
+		return c, nil
+	}
+	if !errors.Is(err, errNoCheckpoint) {
+		err = withoutNotExist(err)
+	}
+	return nil, fmt.Errorf("checkpoint: find the latest in %s: %w", storage.Shown(s.address), err)
+}
+
+// search returns the first step that is complete, and a description of those that it has passed over.
+func (s *site) search(ctx context.Context, before *step, statesOf func(int) bool) (_ *Checkpoint, seen string, _ error) {
+	steps, err := s.listSteps(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	var skipped []error
+	for _, step := range steps {
+		if before != nil && (newestFirst(*before, step) >= 0 || step.number >= before.number) {
+			continue
+		}
+		c, err := s.readStep(ctx, step, statesOf)
+		if c != nil {
+			c.Skipped = skipped
+			return c, seen, nil
+		}
+		if seen += fmt.Sprintln(step.folder, err); isDamage(err) {
+			skipped = append(skipped, err)
+		} else if err != nil {
+			return nil, seen, err
+		}
+	}
+	switch isStep, err := s.has(ctx, safetensors.ManifestName); {
+	case len(skipped) > 0:
+		return nil, seen, fmt.Errorf("no step is complete. The newest: %w", skipped[0])
+	case before != nil:
+		return nil, seen, fmt.Errorf("there is no step before %d", before.number)
+	case isStep || err != nil:
+		return nil, seen, cmp.Or(err, fmt.Errorf("it is one checkpoint, and not a run's folder of steps. Use Read: %w", fs.ErrInvalid))
+	}
+	return nil, seen, errNoCheckpoint
+}
+
+// readStep returns neither a checkpoint nor an error for a folder that holds no committed save.
+func (s *site) readStep(ctx context.Context, step step, statesOf func(int) bool) (*Checkpoint, error) {
+	c := &Checkpoint{Path: s.pathOf(step.folder), site: s, step: step, statesOf: statesOf}
+	c.open = func(ctx context.Context) (storage.FS, string, func(), error) {
+		in, root := s.Files(ctx)
+		return in, in.Join(root, step.folder), s.CloseIdle, nil
+	}
+	// Listing the folder also makes an NFS client forget that it once found no manifest there.
+	files, err := s.listFolder(ctx, step.folder)
+	switch {
+	case errors.Is(err, storage.ErrDanglingLink):
+		return nil, fmt.Errorf("%w: %w", err, tensor.ErrFormat)
+	case err != nil || !files.holdsCheckpoint():
+		return nil, err
+	}
+	if err := c.read(ctx, statesOf, true); err != nil {
+		return nil, fmt.Errorf("%s: %w", storage.Shown(c.Path), err)
+	}
+	c.Step = step.number
 	return c, nil
 }
 
-func newest(ctx context.Context, dir string, highest int64) (_ *Checkpoint, moved bool, _ error) {
-	steps, err := listSteps(dir)
-	if err != nil {
-		return nil, false, err
-	}
-	var skipped []error
-	for _, s := range steps {
-		if s.number > highest {
-			continue
-		}
-		c, err := readComplete(ctx, storage.FS{}.Join(dir, s.name()))
-		if err == nil {
-			c.run, c.Step, c.Skipped = dir, s.number, skipped
-			return c, false, nil
-		}
-		if now, _ := listSteps(dir); !slices.Equal(now, steps) {
-			return nil, true, nil
-		}
-		if !isIncomplete(err) {
-			return nil, false, err
-		}
-		skipped = append(skipped, err)
-	}
-	if len(skipped) > 0 {
-		return nil, false, fmt.Errorf("no step is complete. The newest: %s: %w", skipped[0].Error(), safetensors.ErrFormat)
-	}
-	return nil, false, fmt.Errorf("it has no checkpoint: %w", fs.ErrNotExist)
-}
-
-// readComplete takes only ours: nothing tells whether PyTorch has finished one of its own.
-func readComplete(ctx context.Context, path string) (*Checkpoint, error) {
-	c, err := read(ctx, nil, path)
-	if err == nil && c.first == nil {
-		return nil, fmt.Errorf("%s: %w", path, record.ErrNone)
-	}
-	return c, err
-}
-
-// isIncomplete tells what is wrong with a checkpoint from what may pass, such as an error of the disk.
-func isIncomplete(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, safetensors.ErrFormat)
-}
-
-// Prune deletes the steps before the newest keep complete ones, with all that their folders hold, and the unfinished
-// saves of dead jobs. It leaves a save that is being written, and folders that Penstock did not write. A kill leaves
-// each step whole or gone.
-func Prune(ctx context.Context, dir string, keep int) error {
-	place, err := placeOf(ctx, dir)
-	if err == nil && keep < 1 {
-		err = fmt.Errorf("it would keep %d checkpoints, and the least is 1: %w", keep, fs.ErrInvalid)
-	}
-	if err == nil {
-		err = errors.Join(discardOld(ctx, place, keep, -1), place.Tidy(ctx, ""))
-	}
-	if err != nil {
-		return fmt.Errorf("checkpoint: prune %s: %w", dir, err)
-	}
-	return nil
-}
-
-func discardOld(ctx context.Context, place ranks.Place, keep int, spared int64) error {
-	steps, err := listSteps(place.Dir)
-	if err != nil || len(steps) <= keep {
-		return err
-	}
-	var kept []int64
-	for _, s := range steps {
-		path := filepath.Join(place.Dir, s.name())
-		switch listing, _ := os.ReadDir(path); {
-		case !ranks.HasRecord(listing) || s.number == spared && len(kept) == keep || slices.Contains(kept, s.number):
-		case len(kept) == keep:
-			if err := place.Discard(ctx, s.name()); err != nil {
-				return err
-			}
-		default:
-			if _, err := readComplete(ctx, path); err == nil {
-				kept = append(kept, s.number)
-			} else if !isIncomplete(err) {
-				return err
-			}
-		}
-	}
-	return nil
+// isDamage tells what is wrong with a checkpoint from what may pass, such as an error of the disk.
+func isDamage(err error) bool {
+	return errors.Is(err, tensor.ErrFormat) || errors.Is(err, tensor.ErrChecksum)
 }

@@ -29,7 +29,7 @@ const (
 // summed saves tensors with checksums, and returns the file's name and content.
 func (on side) summed(tensors []Tensor) (string, []byte) {
 	name := on.TempDir() + "/a.safetensors"
-	check(on, on.startSave(on.Context(), name, on.placed(tensors, 2), &SaveOptions{Checksums: true, Metadata: map[string]string{"a": "<b>"}}).Wait())
+	check(on, on.startSave(on.Context(), name, on.placed(tensors, 2), &SaveOptions{Metadata: map[string]string{"a": "<b>"}}).Wait())
 	file, err := os.ReadFile(name)
 	check(on, err)
 	return name, file

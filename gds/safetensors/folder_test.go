@@ -4,6 +4,7 @@ package safetensors
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io/fs"
@@ -14,22 +15,23 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	stformat "github.com/penstock-go/penstock/internal/format/safetensors"
-	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/fusemount"
 )
 
 const (
+	fileSuffix = stformat.FileSuffix
 	singleName = "model" + fileSuffix
-	indexName  = "model" + indexSuffix
+	indexName  = "model" + stformat.IndexSuffix
 )
 
 func TestAnIndexThatLoadWouldRefuseIsNotWritten(t *testing.T) {
-	_, err := stformat.EncodeIndex([]image{{Name: "../outside", Slots: []slot{{Info: Info{Name: "a"}}}}})
+	_, err := stformat.EncodeIndex([]stformat.File{{Name: "../outside", Slots: []stformat.Slot{{Info: Info{Name: "a"}}}}})
 	testkit.Fails(t, err, fs.ErrInvalid, "could not be loaded again")
 }
 
@@ -101,28 +103,41 @@ func TestAFileGetsItsFolderAndLosesDeadNeighbours(t *testing.T) {
 	}
 }
 
-func TestAnotherMachinesShardsStay(t *testing.T) {
-	m := fusemount.New(t, fusemount.Options{})
-	theirs := m.File("model-00001-of-00002.penstock-0123456789abcdef.safetensors", []byte("unfinished"))
-	check(t, Save(t.Context(), hostHandle(t), m.Dir, byteTensors(1, 9, 9), &SaveOptions{MaxShardBytes: 9}))
-	testkit.FileHolds(t, theirs, []byte("unfinished"))
+func TestSavesFromTwoMachinesTakeTurns(t *testing.T) {
+	on, m := side{T: t, host: hostHandle(t)}, fusemount.New(t, fusemount.Options{CachesLikeNFS: true})
+	other, opts := m.Again().Dir, &SaveOptions{MaxShardBytes: 9}
+	held, resume := holdAt(t, "rename")
+	first := StartSave(held, on.host, m.Dir, byteTensors(1, 9, 9), opts)
+	for !slices.ContainsFunc(names(t, m.Backing), func(name string) bool { return strings.HasPrefix(name, ".model") }) {
+		time.Sleep(time.Millisecond)
+	}
+	ctx, stop := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer stop()
+	testkit.Fails(t, Save(ctx, on.host, other, byteTensors(2, 9, 9), opts), context.DeadlineExceeded)
+	second := StartSave(t.Context(), on.host, other, byteTensors(3, 9, 9), opts)
+	resume()
+	check(t, errors.Join(first.Wait(), second.Wait()))
+	if on.loads(m.Backing, nil, byteTensors(3, 9, 9)); len(names(t, m.Backing)) != 3 {
+		t.Errorf("the folder has %q", names(t, m.Backing))
+	}
 }
 
 func TestMountsThatLackSomething(t *testing.T) {
-	want := append(byteTensors(1, 3*mib+1, 0, 5), random(2, "wide", F32, 7))
-	eachTarget(t, func(on side) {
-		m := fusemount.New(on, fusemount.Options{WriteInOrder: true})
-		check(on, on.startSave(on.Context(), m.Dir, on.placed(want, 2), &SaveOptions{MaxShardBytes: mib}).Wait())
-		err := on.startSave(on.Context(), m.Dir, nil, &SaveOptions{Checksums: true}).Wait()
-		testkit.Fails(on, err, errors.ErrUnsupported, "file system takes writes only in order")
-		on.loads(m.Backing, nil, want)
-
-		m = fusemount.New(on, fusemount.Options{NoRename: true})
-		testkit.Fails(on, on.startSave(on.Context(), m.Dir, want, nil).Wait(), errors.ErrUnsupported, "file system has no rename")
-		if left := names(on, m.Backing); len(left) > 0 {
-			on.Errorf("the folder has %q", left)
+	for words, lacking := range map[string]fusemount.Options{"no rename": {NoRename: true}, "only in order": {WriteInOrder: true}} {
+		m := fusemount.New(t, lacking)
+		testkit.Fails(t, Save(t.Context(), hostHandle(t), m.Dir, byteTensors(1, 9), nil), errors.ErrUnsupported, words)
+		if left := names(t, m.Backing); len(left) > 0 {
+			t.Errorf("the folder has %q", left)
 		}
-	})
+	}
+}
+
+func indexedShards(dir string) ([]string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, indexName))
+	if err != nil {
+		return nil, err
+	}
+	return stformat.IndexedShards(text)
 }
 
 // vLLM takes every *.safetensors, narrowed by the index if there is one.
@@ -130,7 +145,7 @@ func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
 	h, dir := hostHandle(t), foreignShards(t, t.TempDir(), byteTensors(1, 9, 9))
 	for _, limit := range []int64{0, 0, 9, 0} {
 		check(t, Save(t.Context(), h, dir, byteTensors(2, 9, 9), &SaveOptions{MaxShardBytes: limit}))
-		listed, err := stformat.IndexedShards(storage.FS{}, filepath.Join(dir, indexName))
+		listed, err := indexedShards(dir)
 		check(t, err)
 		if len(listed) != 1+min(int(limit), 1) || slices.Contains(listed, foreignShard(0, 2)) || limit == 0 && listed[0] != singleName {
 			t.Errorf("the index lists %v", listed)
@@ -141,7 +156,7 @@ func TestOnlyTheNewWeightsPassVLLMsRule(t *testing.T) {
 
 // takenByVLLM returns the tensors of the files that pass that rule.
 func takenByVLLM(on side, dir string) (all []Tensor) {
-	listed, err := stformat.IndexedShards(storage.FS{}, filepath.Join(dir, indexName))
+	listed, err := indexedShards(dir)
 	for _, base := range names(on, dir) {
 		if strings.HasSuffix(base, fileSuffix) && (errors.Is(err, fs.ErrNotExist) || slices.Contains(listed, base)) {
 			m, err := Load(on.Context(), on.host, filepath.Join(dir, base), nil)
@@ -211,7 +226,7 @@ func TestAHostOnlySnapshot(t *testing.T) {
 	check(t, err)
 	held, resume := holdAt(t, "create")
 	sources := on.placed(want, 1)
-	s := StartSave(held, on.host, dir, sources, &SaveOptions{HostSnapshot: memory, Checksums: true})
+	s := StartSave(held, on.host, dir, sources, &SaveOptions{HostSnapshot: memory})
 	<-s.Released()
 	scribble(t, sources)
 	resume()
@@ -237,7 +252,7 @@ func TestSaveStream(t *testing.T) {
 				clear(batch[1].Host)
 			}
 			yield(nil, last)
-		}, &SaveOptions{Checksums: true, MaxShardBytes: 310 * kib})
+		}, &SaveOptions{MaxShardBytes: 310 * kib})
 	}
 	check(t, save(all, nil))
 	before := names(t, dir)
@@ -248,4 +263,19 @@ func TestSaveStream(t *testing.T) {
 		t.Errorf("the folder had %q, and has %q", before, after)
 	}
 	on.loads(dir, &LoadOptions{Verify: VerifyAll}, want)
+}
+
+func TestASingleFileThatIsOneShardOfTheOldModelIsNotWrittenOver(t *testing.T) {
+	on, dir, old := side{T: t, host: hostHandle(t)}, t.TempDir(), generation(1)
+	single := put(t, dir, singleName, encode(t, old[:1]))
+	put(t, dir, "extra.safetensors", encode(t, old[1:]))
+	put(t, dir, indexName, []byte(`{"weight_map":{"t0":"model.safetensors","t1":"extra.safetensors"}}`))
+	watched := onStep(t, func(string, string) error {
+		if listed, _ := indexedShards(dir); slices.Contains(listed, singleName) {
+			testkit.FileHolds(t, single, encode(t, old[:1]))
+		}
+		return nil
+	})
+	check(t, Save(watched, on.host, dir, generation(2), nil))
+	on.loads(dir, nil, generation(2))
 }

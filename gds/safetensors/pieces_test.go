@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/fstest"
 
 	"github.com/penstock-go/penstock/internal/format"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
@@ -29,7 +29,7 @@ func asPyTorch(t *testing.T, pieces ...placedPiece) string {
 		check(t, err)
 		entry, err := json.Marshal(plainEntry{p.DType, append([]int64{}, p.Shape...), [2]int64{0, p.Size()}})
 		check(t, err)
-		put(t, dir, record.ShardName(rank), append(raw(fmt.Sprintf(`{"__metadata__":%s,%q:%s}`, metadata, p.Name, entry), 0), p.Host...))
+		put(t, dir, shardName(rank), append(raw(fmt.Sprintf(`{"__metadata__":%s,%q:%s}`, metadata, p.Name, entry), 0), p.Host...))
 	}
 	return dir
 }
@@ -59,7 +59,7 @@ func TestPiecesMustTile(t *testing.T) {
 
 func TestAPickledValueIsNamed(t *testing.T) {
 	dir := asPyTorch(t, at(0, 0, 1, 1))
-	put(t, dir, record.ShardName(1), []byte("PK\x03\x04\x00\x00\x08\x08 and so on"))
+	put(t, dir, shardName(1), []byte("PK\x03\x04\x00\x00\x08\x08 and so on"))
 	_, err := Inspect(dir)
 	testkit.Fails(t, err, ErrFormat, "shard-00002", "no tensor")
 }
@@ -71,7 +71,7 @@ func TestPiecesInManyShards(t *testing.T) {
 	for i := range shards {
 		header := fmt.Sprintf(`{"__metadata__":{"DCP_SHARDING_INFO":"{\"a\":{\"saved_offsets\":[0,%d]},\"b\":{\"saved_offsets\":[0,%[1]d]}}"},`+
 			`"a":{"dtype":"U8","shape":[2,1],"data_offsets":[0,2]},"b":{"dtype":"U8","shape":[2,1],"data_offsets":[2,4]}}`, i)
-		put(t, dir, record.ShardName(i), append(raw(header, 0), want[0].Host[i], want[0].Host[shards+i], want[1].Host[i], want[1].Host[shards+i]))
+		put(t, dir, shardName(i), append(raw(header, 0), want[0].Host[i], want[0].Host[shards+i], want[1].Host[i], want[1].Host[shards+i]))
 	}
 	eachTarget(t, func(on side) {
 		if m := on.loads(dir, nil, want); len(m.Metadata) > 0 {
@@ -99,8 +99,8 @@ func FuzzPlaces(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second string) {
 		fsys := fstest.MapFS{}
 		for rank, places := range []string{first, second} {
-			header := fmt.Sprintf(`{"__metadata__":{"DCP_SHARDING_INFO":%s},"w":{"dtype":"U8","shape":[2,3],"data_offsets":[0,6]}}`, record.AppendString(nil, places))
-			fsys[record.ShardName(rank)] = &fstest.MapFile{Data: append(raw(header, 0), "abcdefghijkl"[6*rank:][:6]...)}
+			header := fmt.Sprintf(`{"__metadata__":{"DCP_SHARDING_INFO":%s},"w":{"dtype":"U8","shape":[2,3],"data_offsets":[0,6]}}`, strconv.AppendQuoteToASCII(nil, places))
+			fsys[shardName(rank)] = &fstest.MapFile{Data: append(raw(header, 0), "abcdefghijkl"[6*rank:][:6]...)}
 		}
 		m, err := LoadFS(t.Context(), h, fsys, ".", nil)
 		if err != nil {
@@ -109,4 +109,8 @@ func FuzzPlaces(f *testing.F) {
 			t.Errorf("the tensor is %q", m.Tensors[0].Host)
 		}
 	})
+}
+
+func shardName(rank int) string {
+	return fmt.Sprintf("shard-%05d-model-00001-of-00001.safetensors", rank+1)
 }

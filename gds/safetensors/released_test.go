@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// The sums are of what commit fa1915d writes for these calls, with the shards' random digits taken out.
+// The sums are of what commit 57e776a writes for these calls with Checksums set, with the shards' random digits taken out.
 func TestSaveWritesWhatTheReleaseWrote(t *testing.T) {
 	tensors := append(byteTensors(1, 70*kib+1, 0, 3), random(2, "<wide>", F32, 3, 5), random(3, "scalar", BF16))
 	digits := regexp.MustCompile(`penstock-[0-9a-f]{16}`)
@@ -20,10 +20,10 @@ func TestSaveWritesWhatTheReleaseWrote(t *testing.T) {
 		opts *SaveOptions
 		want string
 	}{
-		{"a.safetensors", nil, "b24d9fbc70603931"},
-		{"a.safetensors", &SaveOptions{Metadata: map[string]string{"z": "é", "a": "\"&"}}, "7f2960098c2112a3"},
-		{"", nil, "b756f1840f48e1c4"},
-		{"", &SaveOptions{MaxShardBytes: 60}, "32d9e92d4f5305dc"},
+		{"a.safetensors", nil, "42ee64fbb61c4cd4"},
+		{"a.safetensors", &SaveOptions{Metadata: map[string]string{"z": "é", "a": "\"&"}}, "12349c93f127f5d3"},
+		{"", nil, "6eef27eb42f63688"},
+		{"", &SaveOptions{MaxShardBytes: 60}, "4dfee4b9920b463f"},
 	} {
 		eachTarget(t, func(on side) {
 			dir, sum := on.TempDir(), sha256.New()

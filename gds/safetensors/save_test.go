@@ -13,13 +13,30 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/testkit"
 )
 
 // onStep returns a context whose saves call step before each change to a folder.
 func onStep(t *testing.T, step func(what, name string) error) context.Context {
-	return commit.WithFS(t.Context(), commit.FS{Before: step})
+	return context.WithValue(t.Context(), stepKey{}, step)
+}
+
+type stepKey struct{}
+
+func init() {
+	openStore = func(ctx context.Context, address string) (storage.Store, error) {
+		store, err := storage.OpenStore(ctx, address)
+		if step, ok := ctx.Value(stepKey{}).(func(what, name string) error); ok && err == nil {
+			store.(*storage.Folder).Disk.Before = func(what, name string) error {
+				if storage.IsLease(name) {
+					return nil
+				}
+				return step(what, name)
+			}
+		}
+		return store, err
+	}
 }
 
 // holdAt stops the saves of its context at a kind of step until resume is called.

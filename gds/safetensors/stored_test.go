@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -16,13 +15,11 @@ import (
 // storedSums has, for each release that saved a folder of samples, the start of each tensor's SHA-256.
 var storedSums = map[string]map[string]string{
 	"fa1915d": {"a": "5cc7f71eb464de4b", "b": "9dc50ad3885377d1", "c": "e7fdfe48bb37ea91"},
+	"57e776a": {"rows": "b4a4e5d6560fa3e9", "columns": "27b067c0f7fb8a74", "replicated": "e79125d9e05a9da2"},
 }
 
 func TestWhatReleasesStoredStillLoads(t *testing.T) {
-	dir := os.Getenv("PENSTOCK_TEST_STORED")
-	if dir == "" {
-		testkit.Lacks(t, "stored", "PENSTOCK_TEST_STORED is not set")
-	}
+	dir := testkit.Stored(t)
 	inputs, err := filepath.Glob(filepath.Join(dir, "*", "*"))
 	if len(inputs) == 0 {
 		t.Fatalf("%s holds no release's samples: %v", dir, err)

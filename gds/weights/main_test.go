@@ -32,7 +32,7 @@ func random(seed uint64, name string, shape ...int64) weights.Tensor {
 // saved returns a file with checksums.
 func saved(t *testing.T, tensors ...weights.Tensor) string {
 	name := filepath.Join(t.TempDir(), "model.safetensors")
-	check(t, safetensors.Save(t.Context(), handles.Host(t), name, tensors, &safetensors.SaveOptions{Checksums: true}))
+	check(t, safetensors.Save(t.Context(), handles.Host(t), name, tensors, nil))
 	return name
 }
 

@@ -31,6 +31,12 @@ type Source struct {
 	closed  atomic.Bool
 }
 
+func init() {
+	format.NewSource = func(address string, in storage.FS, f format.Format, m *format.Model) any {
+		return &Source{address: address, in: in, found: format.Found{Name: address, Format: f}, model: m}
+	}
+}
+
 // Open reads the headers of the model at an address. Of opts, which may be nil, it takes Variant, Format, FS and Filter: a
 // model with a missing shard opens if Filter wants nothing from that. ctx is for the opening alone.
 func Open(ctx context.Context, address string, opts *LoadOptions) (*Source, error) {

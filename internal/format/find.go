@@ -48,6 +48,13 @@ func (f Finder) Find(path string) (Found, error) {
 }
 
 func (f Finder) findIn(dir string, descent int) (Found, error) {
+	// On a server this costs requests, so only a folder that is named like a step is asked.
+	_, base := f.In.Split(strings.TrimRight(dir, "/"))
+	if m, ok := f.Formats[0].(Manifested); ok && f.Variant == "" && (f.In.Local() || strings.HasPrefix(base, "step-")) {
+		if _, err := f.In.Lstat(f.In.Join(dir, m.Manifest())); err == nil {
+			return Found{Name: dir, Format: f.Formats[0], Pieces: []string{m.Manifest()}}, nil
+		}
+	}
 	// These cost no listing. A save switches between them.
 	first, _ := f.Formats[0].UsualNames(f.Variant)
 	if name := f.firstOf(dir, first); name != "" {

@@ -23,6 +23,13 @@ type Format interface {
 	Read(in storage.FS, found Found, lead *storage.Object, m *Model) error
 }
 
+// A Manifested is a [Format] that has checkpoints. A folder with such a manifest stands for its checkpoint, whatever else it holds.
+type Manifested interface{ Manifest() string }
+
+// NewSource returns a *weights.Source for headers that the caller has read, and whose files it closes. Package weights sets
+// it, since that package's API has no place for a Model.
+var NewSource func(address string, in storage.FS, f Format, m *Model) any
+
 // A Model is what the headers of a model's files say.
 type Model struct {
 	Files   []*storage.Object // nil for one that is missing

@@ -143,8 +143,3 @@ func (f FS) ReadFile(name string, limit int64) ([]byte, error) {
 	}
 	return content, nil
 }
-
-// FilesOf returns ReadFile for the files of a folder.
-func (f FS) FilesOf(dir string) func(base string, limit int64) ([]byte, error) {
-	return func(base string, limit int64) ([]byte, error) { return f.ReadFile(f.Join(dir, base), limit) }
-}

@@ -180,6 +180,9 @@ func (o *Object) changed() error {
 	return fmt.Errorf("%s was replaced or changed after its header was read. Load again", o.name)
 }
 
+// SameAs reports whether two openings of a name found the same version of the same file.
+func (o *Object) SameAs(other *Object) bool { return o.name == other.name && o.isStill(other.identity) }
+
 // isStill compares more than the inode, as a new file can get the number of a deleted one.
 func (o *Object) isStill(now fs.FileInfo) bool {
 	return (!o.local || os.SameFile(now, o.identity)) && now.Size() == o.Size() && now.ModTime().Equal(o.identity.ModTime())

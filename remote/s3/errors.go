@@ -20,8 +20,9 @@ func refusalOf(err error) error {
 	if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
 		return unsent.Err
 	}
+	// An answer that broke off has lost its code, and is asked for again.
 	answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
-	if !ok || answer.Response == nil || answer.Response.Response == nil || answer.HTTPStatusCode() < http.StatusMultipleChoices {
+	if !ok || store.IsTransient(err) || answer.Response == nil || answer.Response.Response == nil || answer.HTTPStatusCode() < http.StatusMultipleChoices {
 		return err
 	}
 	resp := answer.Response.Response

@@ -3,7 +3,6 @@
 package commit
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,8 +24,6 @@ const (
 type FS struct {
 	// Before, if set, is called before each change with its kind and the path, and can fail it.
 	Before func(step, path string) error
-	// NoDeadDrafts says that the folder is new, so that RemoveAllDead need not search it.
-	NoDeadDrafts bool
 }
 
 func (c FS) step(step, path string) error {
@@ -36,20 +33,11 @@ func (c FS) step(step, path string) error {
 	return c.Before(step, path)
 }
 
-type fsKey struct{}
-
-// WithFS has the saves that are started with the returned context use c.
-func WithFS(ctx context.Context, c FS) context.Context { return context.WithValue(ctx, fsKey{}, c) }
-
-// FSOf returns what WithFS has set, or the zero FS.
-func FSOf(ctx context.Context) FS {
-	c, _ := ctx.Value(fsKey{}).(FS)
-	return c
-}
-
 // A Draft is the next content of a file, under a hidden name beside it.
 type Draft struct {
 	File *os.File // holds a lock, by which others can tell a live draft from a dead writer's
+	// IfAbsent has Commit fail with fs.ErrExist if the name is taken. Volatile has it leave out the syncs.
+	IfAbsent, Volatile bool
 
 	fs         FS
 	name, temp string
@@ -83,7 +71,7 @@ func (c FS) BeginLike(name, like string) (*Draft, error) {
 	temp := func(i int) string { return fmt.Sprintf("%s.%s%s%d", dir, base, tempMark, i) }
 	// Listing the folder would find them all, but a folder can have millions of files.
 	for i, gap := 0, 0; gap < maxGap; i++ {
-		if gap++; RemoveDead(temp(i)) {
+		if gap++; removeDead(temp(i)) {
 			gap = 0
 		}
 	}
@@ -120,25 +108,9 @@ func (d *Draft) superseded() (name string, old fs.FileInfo) {
 // inherit gives the draft the owner, access list and mode of what it supersedes, and more bits in the mode.
 func (d *Draft) inherit(more fs.FileMode) {
 	if name, old := d.superseded(); old != nil {
-		copyAccess(d.File, name, old, more)
-	}
-}
-
-func copyAccess(f *os.File, name string, old fs.FileInfo, more fs.FileMode) {
-	keepOwner(f, old)
-	keepACL(f, name)
-	_ = f.Chmod(old.Mode().Perm() | more) // not every file system has modes
-}
-
-// Inherit gives a file or folder the owner, access list and mode of another, as far as it may, if that is there.
-func Inherit(name, like string) {
-	old, err := os.Stat(like)
-	if err != nil {
-		return
-	}
-	if f, err := os.Open(name); err == nil {
-		copyAccess(f, like, old, old.Mode()&fs.ModeSetgid)
-		_ = f.Close() // it was not written
+		keepOwner(d.File, old)
+		keepACL(d.File, name)
+		_ = d.File.Chmod(old.Mode().Perm() | more) // not every file system has modes
 	}
 }
 
@@ -176,6 +148,9 @@ func (d *Draft) Commit() error {
 	if err := d.publish(); err != nil {
 		return errors.Join(err, d.Abort())
 	}
+	if d.Volatile {
+		return d.File.Close()
+	}
 	return errors.Join(d.File.Close(), d.fs.SyncDir(dirOf(d.name)))
 }
 
@@ -186,17 +161,28 @@ func dirOf(name string) string {
 
 func (d *Draft) publish() error {
 	d.inherit(0)
-	if err := d.fs.step("sync", d.temp); err != nil {
-		return err
-	}
-	if err := d.File.Sync(); err != nil {
-		return err
+	if !d.Volatile {
+		if err := d.fs.step("sync", d.temp); err != nil {
+			return err
+		}
+		if err := d.File.Sync(); err != nil {
+			return err
+		}
 	}
 	if !isAt(d.File, d.temp) {
 		return fmt.Errorf("the draft %s was removed or replaced by someone else: %w", d.temp, fs.ErrNotExist)
 	}
 	if err := d.fs.step("rename", d.name); err != nil {
 		return err
+	}
+	if d.IfAbsent {
+		// A hard link fails if the name is taken. Where there are no links, looking first has to do.
+		if os.Link(d.temp, d.name) == nil {
+			_ = os.Remove(d.temp) // or else it goes as a dead draft
+			return nil
+		} else if _, err := os.Lstat(d.name); err == nil {
+			return &fs.PathError{Op: "create", Path: d.name, Err: fs.ErrExist}
+		}
 	}
 	return os.Rename(d.temp, d.name)
 }
@@ -209,7 +195,7 @@ func (d *Draft) Abort() (err error) {
 	return errors.Join(err, d.File.Close())
 }
 
-// Remove deletes a file, if it is there.
+// Remove deletes a file or an empty folder, if it is there.
 func (c FS) Remove(name string) error {
 	if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -221,11 +207,8 @@ func (c FS) Remove(name string) error {
 }
 
 // WriteFile replaces a small file.
-func (c FS) WriteFile(name string, data []byte) error { return c.WriteFileLike(name, "", data) }
-
-// WriteFileLike is WriteFile with [FS.BeginLike].
-func (c FS) WriteFileLike(name, like string, data []byte) error {
-	d, err := c.BeginLike(name, like)
+func (c FS) WriteFile(name string, data []byte) error {
+	d, err := c.Begin(name)
 	if err != nil {
 		return err
 	}
@@ -233,4 +216,12 @@ func (c FS) WriteFileLike(name, like string, data []byte) error {
 		return errors.Join(err, d.Abort())
 	}
 	return d.Commit()
+}
+
+// Touch makes name an empty file, and has the file system set its time by its own clock. It needs no free block.
+func (c FS) Touch(name string) error {
+	if err := c.step("create", name); err != nil {
+		return err
+	}
+	return touch(name)
 }

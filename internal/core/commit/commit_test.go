@@ -3,14 +3,12 @@
 package commit
 
 import (
-	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/penstock-go/penstock/internal/testkit"
 )
@@ -89,17 +87,4 @@ func TestRefusesWhatIsNoFile(t *testing.T) {
 		testkit.Fails(t, FS{}.WriteFile(name, nil), want)
 	}
 	hasFiles(t, dir, 1)
-}
-
-func TestLockDirExcludes(t *testing.T) {
-	dir := t.TempDir()
-	for range 2 {
-		unlock, _, err := LockDir(t.Context(), dir)
-		check(t, err)
-		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
-		_, _, err = LockDir(ctx, dir)
-		cancel()
-		testkit.Fails(t, err, context.DeadlineExceeded)
-		check(t, unlock())
-	}
 }

@@ -50,14 +50,20 @@ func Held(name string) (held, sure bool) {
 	return errors.Is(err, errLocked), err == nil && locksReachAll(f)
 }
 
-// IsDraft reports whether base is the name of a draft.
-func IsDraft(base string) bool {
-	return strings.HasPrefix(base, ".") && strings.HasSuffix(strings.TrimRight(base, "0123456789"), tempMark)
+// DraftName returns the name of the first draft of a file.
+func DraftName(base string) string { return "." + base + tempMark + "0" }
+
+// DraftOf returns the name of the file that base is a draft of, or "". A name of over 200 bytes comes back cut.
+func DraftOf(base string) string {
+	if of, ok := strings.CutSuffix(strings.TrimRight(base, "0123456789"), tempMark); ok && strings.HasPrefix(of, ".") {
+		return of[1:]
+	}
+	return ""
 }
 
-// RemoveDead removes a draft if its writer is known to be gone. Failing to is no harm. It reports
+// removeDead removes a draft if its writer is known to be gone. Failing to is no harm. It reports
 // whether anything had that name.
-func RemoveDead(temp string) (found bool) {
+func removeDead(temp string) (found bool) {
 	info, err := os.Lstat(temp)
 	if err != nil || !info.Mode().IsRegular() {
 		return err == nil
@@ -85,11 +91,8 @@ type pause struct {
 
 var largeFolder atomic.Pointer[pause]
 
-// RemoveAllDead is [RemoveDead] for the drafts of any name in a folder.
-func (c FS) RemoveAllDead(dir string) {
-	if c.NoDeadDrafts {
-		return
-	}
+// RemoveAllDead is removeDead for the drafts of any name in a folder.
+func RemoveAllDead(dir string) {
 	began := time.Now()
 	if p := largeFolder.Load(); p != nil && p.dir == dir && began.Before(p.until) {
 		return
@@ -105,8 +108,8 @@ func (c FS) RemoveAllDead(dir string) {
 		names, err = f.Readdirnames(largeFolderNames)
 		count += len(names)
 		for _, base := range names {
-			if IsDraft(base) {
-				RemoveDead(dir + string(filepath.Separator) + base)
+			if DraftOf(base) != "" {
+				removeDead(dir + string(filepath.Separator) + base)
 			}
 		}
 	}

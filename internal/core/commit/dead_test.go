@@ -18,7 +18,7 @@ func TestRemovesDeadDraftsOfAnyName(t *testing.T) {
 	check(t, dead.File.Close())
 	live, err := FS{}.Begin(filepath.Join(dir, "b"))
 	check(t, err)
-	FS{}.RemoveAllDead(dir)
+	RemoveAllDead(dir)
 	check(t, live.Commit())
 	hasFiles(t, dir, 1)
 }
@@ -27,16 +27,13 @@ func TestRemovesDeadDraftsOfAnyName(t *testing.T) {
 func TestAFreeLockProvesNothingOnAServer(t *testing.T) {
 	m := fusemount.New(t, fusemount.Options{})
 	theirs := m.File(".a"+tempMark+"0", nil)
-	unlock, exclusive, err := LockDir(t.Context(), m.Dir)
-	check(t, err)
-	check(t, unlock())
-	if _, sure := Held(theirs); exclusive || sure {
-		t.Errorf("the folder's lock is exclusive: %v; a free file is surely free: %v", exclusive, sure)
+	if _, sure := Held(theirs); sure {
+		t.Error("a free file is surely free")
 	}
-	FS{}.RemoveAllDead(m.Dir)
+	RemoveAllDead(m.Dir)
 	hasFiles(t, m.Dir, 1)
 	long := time.Now().Add(-AbandonedAfter - time.Minute)
 	check(t, os.Chtimes(theirs, long, long))
-	FS{}.RemoveAllDead(m.Dir)
+	RemoveAllDead(m.Dir)
 	hasFiles(t, m.Dir, 0)
 }

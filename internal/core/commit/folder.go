@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,7 +8,8 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
-	"time"
+
+	"github.com/penstock-go/penstock/internal/core/mount"
 )
 
 var errLocked = errors.New("locked by another")
@@ -79,42 +79,16 @@ func trimSeparators(name string) string {
 	return strings.TrimRightFunc(name, func(r rune) bool { return r == '/' || r == os.PathSeparator })
 }
 
-// Rename moves a file, or a folder to where there is none or an empty one.
-func (c FS) Rename(from, to string) error {
-	if err := c.step("rename", to); err != nil {
-		return err
-	}
-	// os.Rename would refuse the empty folder.
-	if err := syscall.Rename(from, to); err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	return nil
-}
-
-// RemoveDir deletes a folder with all that it holds, if it is there.
-func (c FS) RemoveDir(dir string) error {
-	listing, _ := os.ReadDir(dir) // RemoveAll meets the same error
-	for _, entry := range listing {
-		_ = c.Remove(dir + string(os.PathSeparator) + entry.Name()) // likewise
-	}
-	return os.RemoveAll(dir)
-}
-
-// LockDir waits for a folder's lock, which ends with the process. It is not exclusive where the file system
-// has no such locks, or may keep them on one machine.
-func LockDir(ctx context.Context, dir string) (unlock func() error, exclusive bool, err error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, false, err
-	}
+// HasServer reports whether an absolute name, which need not exist, is on a network or FUSE mount.
+func HasServer(name string) bool {
 	for {
-		if err := lock(f); !errors.Is(err, errLocked) {
-			return f.Close, err == nil && locksReachAll(f), nil
+		if f, err := os.Open(name); err == nil {
+			defer func() { _ = f.Close() }() // it was only read
+			return mount.Of(int(f.Fd())) != mount.Local
 		}
-		select {
-		case <-ctx.Done():
-			return nil, false, errors.Join(ctx.Err(), f.Close())
-		case <-time.After(20 * time.Millisecond):
+		if name == filepath.Dir(name) {
+			return false
 		}
+		name = filepath.Dir(name)
 	}
 }

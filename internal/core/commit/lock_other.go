@@ -10,3 +10,5 @@ import (
 func lock(*os.File) error { return errors.ErrUnsupported }
 
 func lockShared(*os.File) error { return errors.ErrUnsupported }
+
+func touch(name string) error { return os.WriteFile(name, nil, 0o666) }

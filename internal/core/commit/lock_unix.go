@@ -26,3 +26,12 @@ func lockShared(f *os.File) error {
 		}
 	}
 }
+
+func touch(name string) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
+	if err != nil {
+		return err
+	}
+	_ = unix.Utimes(name, nil) // truncating sets the time too, on most file systems
+	return f.Close()
+}

@@ -11,24 +11,21 @@ import (
 	"github.com/penstock-go/penstock/internal/core/mount"
 )
 
-// ErrInOrder is for a writer that cannot do with what [Probe] found.
-var ErrInOrder = fmt.Errorf("the file system takes writes only in order, from the start of a file to its end: %w", errors.ErrUnsupported)
-
-// Probe fails if no draft could be committed in dir, before one has been filled in vain. It reports whether a draft
-// has to be written from its start to its end. Only a FUSE mount is tried: object stores are mounted that way.
-func Probe(dir string) (inOrder bool, err error) {
+// Probe fails if no draft could be written and committed in dir, before one has been filled in vain. Only a FUSE mount
+// is tried: object stores are mounted that way.
+func Probe(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {
-		return false, nil //nolint:nilerr // a folder need not be readable, and Begin reports the rest
+		return nil //nolint:nilerr // a folder need not be readable, and Begin reports the rest
 	}
 	kind := mount.Of(int(folder.Fd()))
 	if err := folder.Close(); err != nil || kind != mount.FUSE {
-		return false, err
+		return err
 	}
 	if err := tryRename(dir); err != nil {
-		return false, err
+		return err
 	}
-	return !writesAnywhere(dir), nil
+	return tryWrites(dir)
 }
 
 const probePattern = ".probe*" + tempMark
@@ -53,15 +50,18 @@ func tryRename(dir string) error {
 	return err
 }
 
-// writesAnywhere takes any failure for a no. If it had another cause, the writes in order meet it too.
-func writesAnywhere(dir string) bool {
+func tryWrites(dir string) error {
 	f, err := os.CreateTemp(dir, probePattern)
 	if err != nil {
-		return false
+		return err
 	}
 	_, ahead := f.WriteAt([]byte{0}, 1)
 	_, back := f.WriteAt([]byte{0}, 0)
 	err = cmp.Or(ahead, back, f.Sync(), f.Close())
 	_ = os.Remove(f.Name())
-	return err == nil
+	if err == nil || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return nil // a full disk must not stop the caller from making room
+	}
+	return fmt.Errorf("the file system takes writes only in order (%w). Save to the bucket's s3:// address, or turn on the mount's write cache: %w",
+		errors.Unwrap(err), errors.ErrUnsupported)
 }

@@ -56,3 +56,13 @@ func (b *Blocks) Sum(i int64) (sum uint32, whole bool) {
 	_, size := b.Block(i)
 	return uint32(state), int64(state>>32) == size
 }
+
+// Total returns the CRC32C of the whole grid, all of which has been added. It does not depend on the size of the blocks.
+func (b *Blocks) Total() (total uint32) {
+	for i := range b.Count() {
+		sum, _ := b.Sum(i)
+		_, size := b.Block(i)
+		total = shift(total, uint32(size)) ^ sum
+	}
+	return total
+}

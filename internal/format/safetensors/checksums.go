@@ -54,8 +54,11 @@ func (f *File) appendBlankSums(b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(b, make([]byte, 4*count)), '"')
 }
 
-// Seal puts the checksums into the header, once all the data has been written.
+// Seal puts the checksums into the header, once all the data has been written. A file that is only summed has none.
 func (f *File) Seal() error {
+	if f.Header == nil {
+		return nil
+	}
 	var table []byte
 	for _, s := range f.inFile {
 		for i := range s.Sums.Count() {
@@ -65,7 +68,6 @@ func (f *File) Seal() error {
 			}
 			table = binary.LittleEndian.AppendUint32(table, sum)
 		}
-		s.Sums = nil
 	}
 	base64.StdEncoding.Encode(f.Header[f.sumsAt:], table)
 	f.sumHeader()

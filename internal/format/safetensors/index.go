@@ -111,3 +111,9 @@ func (w weightMap) shards() []string {
 	}
 	return slices.Sorted(maps.Keys(distinct))
 }
+
+// IndexedShards returns the shards that the text of an index lists, sorted.
+func IndexedShards(text []byte) ([]string, error) {
+	listed, err := readIndex(bytes.NewReader(text), int64(len(text)))
+	return listed.shards(), err
+}

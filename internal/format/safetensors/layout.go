@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/penstock-go/penstock/internal/core/crc"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
 
@@ -27,7 +27,7 @@ type File struct {
 	DataBytes int64
 
 	inFile     []*Slot
-	blockBytes int64 // of its checksums, if it has any
+	blockBytes int64 // of its checksums
 	sumsAt     int   // in the header
 }
 
@@ -35,18 +35,15 @@ type File struct {
 type Slot struct {
 	tensor.Info
 	Off, Bytes int64       // from the start of the data
-	Sums       *crc.Blocks // from BeginSums until Seal
+	Sums       *crc.Blocks // from BeginSums on
 }
 
 // Size returns the length of a file whose header has been encoded.
 func (f *File) Size() int64 { return int64(len(f.Header)) + f.DataBytes }
 
-// Summed reports whether the file has checksums.
-func (f *File) Summed() bool { return f.blockBytes > 0 }
-
 // BeginSums gives each slot the sums that its writes are to be added to, once the header has been encoded.
 func (f *File) BeginSums() {
-	for i := 0; i < len(f.Slots) && f.Summed(); i++ {
+	for i := range f.Slots {
 		s := &f.Slots[i]
 		s.Sums = crc.NewBlocks(crc.Grid{Off: int64(len(f.Header)) + s.Off, Size: s.Bytes, BlockBytes: f.blockBytes})
 	}
@@ -82,14 +79,14 @@ func CheckTensors(tensors []tensor.Info, metadata map[string]string) error {
 			return fmt.Errorf("the metadata %q is not UTF-8", tensor.Clip(key))
 		}
 		if key == headerSumKey || key == blockSumsKey {
-			return fmt.Errorf("the metadata %q is reserved. Set Checksums", key)
+			return fmt.Errorf("the metadata %q is reserved", key)
 		}
 	}
 	return nil
 }
 
 // LayOut deals the tensors, in order, into files with at most maxShardBytes of data, or into one for 0. A larger tensor has a file to itself.
-func LayOut(tensors []tensor.Info, maxShardBytes int64, checksums bool) (files []File) {
+func LayOut(tensors []tensor.Info, maxShardBytes int64) (files []File) {
 	slots, shapes := make([]Slot, len(tensors)), make([]int64, 0, 2*len(tensors))
 	for i, t := range tensors {
 		shapes = append(shapes, t.Shape...)
@@ -103,9 +100,7 @@ func LayOut(tensors []tensor.Info, maxShardBytes int64, checksums bool) (files [
 			f.DataBytes += slots[n].Bytes
 		}
 		f.Slots, slots = slots[:n], slots[n:]
-		if checksums {
-			f.blockBytes = blockBytesFor(f.DataBytes)
-		}
+		f.blockBytes = blockBytesFor(f.DataBytes)
 		f.placeSlots()
 		files = append(files, f)
 	}
@@ -134,13 +129,10 @@ func (f *File) EncodeHeader(metadata map[string]string) error {
 	}
 	b = slices.Grow(b, 2*typicalEntryBytes*len(f.Slots))
 	for _, s := range f.inFile {
-		if len(b) > lengthBytes+1 {
-			b = append(b, ',')
-		}
-		b = append(record.AppendString(b, s.Name), `:{"dtype":"`...)
+		b = append(appendString(append(b, ','), s.Name), `:{"dtype":"`...)
 		b = append(append(b, s.DType...), `","shape":`...)
-		b = append(record.AppendCounts(b, s.Shape...), `,"data_offsets":`...)
-		b = append(record.AppendCounts(b, s.Off, s.Off+s.Bytes), '}')
+		b = append(appendCounts(b, s.Shape...), `,"data_offsets":`...)
+		b = append(appendCounts(b, s.Off, s.Off+s.Bytes), '}')
 	}
 	for b = append(b, '}'); len(b)%dataAlign != 0; {
 		b = append(b, ' ')
@@ -150,9 +142,7 @@ func (f *File) EncodeHeader(metadata map[string]string) error {
 	}
 	binary.LittleEndian.PutUint64(b, uint64(len(b)-lengthBytes))
 	f.Header = b
-	if f.blockBytes > 0 {
-		f.sumHeader()
-	}
+	f.sumHeader()
 	if _, err := readHeader(bytes.NewReader(b), f.Size()); err != nil {
 		return unloadable(err)
 	}
@@ -161,17 +151,10 @@ func (f *File) EncodeHeader(metadata map[string]string) error {
 
 func (f *File) appendMetadata(b []byte, metadata map[string]string) ([]byte, error) {
 	text, err := json.Marshal(metadata)
-	switch {
-	case err != nil:
-		return nil, err
-	case f.blockBytes > 0 && len(metadata) > 0:
-		return append(append(f.appendBlankSums(b), ','), text[1:]...), nil
-	case f.blockBytes > 0:
-		return append(f.appendBlankSums(b), '}'), nil
-	case len(metadata) > 0:
-		return fmt.Appendf(b, `"%s":%s`, metadataKey, text), nil
+	if err != nil || len(metadata) == 0 {
+		return append(f.appendBlankSums(b), '}'), err
 	}
-	return b, nil
+	return append(append(f.appendBlankSums(b), ','), text[1:]...), nil
 }
 
 func unloadable(err error) error {
@@ -202,4 +185,27 @@ func EncodeIndex(files []File) ([]byte, error) {
 		return nil, unloadable(err)
 	}
 	return text, nil
+}
+
+// appendString appends what [json.Marshal] makes of s.
+func appendString(b []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			quoted, _ := json.Marshal(s) // it takes any string
+			return append(b, quoted...)
+		}
+	}
+	return append(append(append(b, '"'), s...), '"')
+}
+
+// appendCounts appends a JSON array.
+func appendCounts(b []byte, counts ...int64) []byte {
+	b = append(b, '[')
+	for i, n := range counts {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = strconv.AppendInt(b, n, 10)
+	}
+	return append(b, ']')
 }

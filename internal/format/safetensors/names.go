@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/format"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/storage"
 )
 
@@ -32,8 +31,8 @@ func (safetensors) UsualNames(variant string) (first, others []string) {
 	for _, stem := range libraryStems[1:] {
 		others = append(others, StandardNames(stem, variant)...)
 	}
-	// A checkpoint's first record then says how many shards there are.
-	return StandardNames(libraryStems[0], variant), append(others, record.Name(0))
+	// A checkpoint's manifest then says how many shards there are.
+	return StandardNames(libraryStems[0], variant), append(others, ManifestName)
 }
 
 var (
@@ -51,7 +50,7 @@ type fileName struct {
 }
 
 func parseName(base string) (n fileName, ok bool) {
-	if record.IsShard(base) || base == record.Name(0) {
+	if isShard(base) || base == ManifestName {
 		return fileName{model: "shard", role: format.RolePiece}, true
 	}
 	if found := indexPattern.FindStringSubmatch(base); found != nil {

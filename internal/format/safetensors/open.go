@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/format"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
@@ -42,14 +41,14 @@ type reader struct {
 	headers []header // by file
 }
 
-// Read takes the record of rank 0 for its checkpoint, whatever else lies in that folder.
+// Read takes a manifest for its checkpoint, whatever else lies in that folder.
 func (safetensors) Read(in storage.FS, found format.Found, lead *storage.Object, m *format.Model) (err error) {
 	r := &reader{Model: m, in: in}
 	switch dir, base := in.Split(found.Name); {
 	case lead == nil:
-		err = r.readPieces(found.Name, slices.DeleteFunc(found.Pieces, record.IsRecord))
-	case base == record.Name(0):
-		err = r.readPieces(in.Join(dir, "."), nil)
+		err = r.readCheckpoint(found.Name, found.Pieces)
+	case base == ManifestName:
+		err = r.readCheckpoint(in.Join(dir, "."), nil)
 	case IsIndex(base):
 		err = r.readIndexed(lead)
 	case found.ByFolder:
@@ -60,6 +59,11 @@ func (safetensors) Read(in storage.FS, found format.Found, lead *storage.Object,
 	if err != nil {
 		return err
 	}
+	return r.mergeMetadata()
+}
+
+func (r *reader) mergeMetadata() (err error) {
+	m := r.Model
 	var each []format.MetadataOf[string]
 	m.Checksums = true
 	for i, file := range m.Files {
@@ -68,13 +72,13 @@ func (safetensors) Read(in storage.FS, found format.Found, lead *storage.Object,
 			m.Checksums = m.Checksums && r.headers[i].sums.Blocks != nil
 		}
 	}
-	m.Metadata, m.Conflicts, err = format.MergeMetadata(in, each, describesItsFile)
+	m.Metadata, m.Conflicts, err = format.MergeMetadata(r.in, each, describesItsFile)
 	return err
 }
 
 // describesItsFile reports whether a metadata key is meant to differ between shards.
 func describesItsFile(key string) bool {
-	return key == record.PlacesKey || strings.HasPrefix(key, "penstock.")
+	return key == placesKey || strings.HasPrefix(key, "penstock.")
 }
 
 func (r *reader) readFile(file *storage.Object, base string) error {
@@ -84,7 +88,7 @@ func (r *reader) readFile(file *storage.Object, base string) error {
 	}
 	r.Files, r.headers = []*storage.Object{file}, []header{h}
 	r.Entries = h.appendEntries(nil, h.tensors, 0)
-	if _, placed := h.metadata[record.PlacesKey]; placed && record.IsShard(base) {
+	if _, placed := h.metadata[placesKey]; placed && isShard(base) {
 		r.Warnings = append(r.Warnings, file.Name()+" has only one rank's pieces of a checkpoint. Name its folder for the whole tensors")
 	}
 	return nil

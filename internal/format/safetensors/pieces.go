@@ -3,69 +3,14 @@ package safetensors
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/format"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
-
-// readPieces reads a folder of PyTorch's distributed checkpoint, whose shards are listed. Only one of ours has records.
-func (r *reader) readPieces(dir string, listed []string) error {
-	records, err := record.ReadAll(r.in.FilesOf(dir))
-	switch {
-	case errors.Is(err, record.ErrDamaged):
-		return format.Malformed("%w", err)
-	case err != nil && (len(listed) == 0 || !errors.Is(err, record.ErrNone)):
-		return err
-	case err == nil:
-		r.SaveID = records[0].Mark()
-	}
-	bases, err := shardsOf(records, listed)
-	if err != nil {
-		return err
-	}
-	places := make([]map[string]record.Place, len(bases))
-	r.expect(len(bases))
-	err = r.ReadHeaders(func(i int) (int, error) {
-		h := &r.headers[i]
-		err := explainPickle(r.readShard(i, r.in.Join(dir, bases[i])), r.Files, i)
-		if err == nil {
-			err = h.checkMark(records, i)
-		}
-		if err == nil {
-			places[i], err = h.takePlaces()
-		}
-		if err != nil {
-			return 0, fmt.Errorf("shard %q: %w", bases[i], err)
-		}
-		return len(h.tensors), nil
-	})
-	if err != nil {
-		return err
-	}
-	return r.join(places, records)
-}
-
-// shardsOf returns the files to open, in the order of the records if there are any.
-func shardsOf(records []*record.Record, listed []string) ([]string, error) {
-	if records == nil {
-		return listed, nil
-	}
-	bases, ours := make([]string, len(records)), make(map[string]bool, len(records))
-	for rank := range bases {
-		bases[rank] = record.ShardName(rank)
-		ours[bases[rank]] = true
-	}
-	if i := slices.IndexFunc(listed, func(base string) bool { return !ours[base] }); i >= 0 {
-		return nil, format.Malformed("shard %q is of another save: this one had %d ranks", listed[i], len(records))
-	}
-	return bases, nil
-}
 
 func explainPickle(err error, files []*storage.Object, i int) error {
 	start := make([]byte, 2)
@@ -79,41 +24,25 @@ func explainPickle(err error, files []*storage.Object, i int) error {
 		"and cannot read the file either. Save only tensors")
 }
 
-// checkMark keeps shards of different saves, and those of an unfinished one, from passing for a checkpoint.
-func (h *header) checkMark(records []*record.Record, rank int) error {
-	mark, marked := h.metadata[record.MarkKey]
-	switch {
-	case records == nil && marked:
-		return record.ErrNone
-	case records == nil:
-		return nil
-	case mark != records[rank].Mark():
-		return format.Malformed("it is of another save than its record, %s", record.Name(rank))
-	case h.sums.Blocks == nil:
-		return format.Malformed("it has lost its checksums, so another program has written it again")
-	}
-	return nil
-}
-
 // takePlaces removes from the metadata what describes only this file. Without places, its tensors are whole.
-func (h *header) takePlaces() (map[string]record.Place, error) {
-	text, placed := h.metadata[record.PlacesKey]
-	for _, key := range []string{record.PlacesKey, record.VersionKey, record.MarkKey} {
+func (h *header) takePlaces() (map[string]Place, error) {
+	text, placed := h.metadata[placesKey]
+	for _, key := range []string{placesKey, versionKey, markKey} {
 		delete(h.metadata, key)
 	}
 	if !placed {
 		return nil, nil
 	}
-	places := make(map[string]record.Place, len(h.tensors))
+	places := make(map[string]Place, len(h.tensors))
 	s := newScanner(strings.NewReader(text))
-	s.within("field", record.PlacesKey, func() {
+	s.within("field", placesKey, func() {
 		s.object(func(name string) {
-			var p record.Place
+			var p Place
 			s.object(func(key string) {
 				switch key {
-				case record.StartField:
+				case "saved_offsets":
 					p.Start = s.counts(make([]int64, 0, 2), key, tensor.MaxDimensions)
-				case record.ShapeField:
+				case "penstock_shape":
 					p.Shape = s.counts(make([]int64, 0, 2), key, tensor.MaxDimensions)
 				default:
 					s.skip()
@@ -133,15 +62,23 @@ type joiner struct {
 	stated []bool // by entry: a piece gives its whole shape
 }
 
-func (r *reader) join(places []map[string]record.Place, records []*record.Record) error {
-	j := joiner{reader: r, byName: make(map[string]int, len(r.headers[0].tensors))}
+// join adds the pieces of the headers to the entries. If wanted is set, there is an entry for each of its tensors already,
+// other tensors are left out, and the pieces need to cover only its boxes.
+func (r *reader) join(places []map[string]Place, wanted map[string][]tensor.Box) error {
+	j := joiner{reader: r, byName: map[string]int{}}
+	for i, e := range r.Entries {
+		j.byName[e.Name], j.stated = i, append(j.stated, true)
+	}
 	for i := range r.headers {
 		h := &r.headers[i]
 		for k := range h.tensors {
 			t := &h.tensors[k]
+			if wanted != nil && wanted[t.Name] == nil {
+				continue
+			}
 			place, listed := places[i][t.Name]
 			if places[i] == nil {
-				place = record.Place(tensor.Whole(t.Shape))
+				place = Place(tensor.Whole(t.Shape))
 			} else if !listed || len(place.Start) != len(t.Shape) {
 				return format.Malformed("tensor %q: %s does not say where its piece of shape %v lies", tensor.Clip(t.Name), r.nameOf(i), t.Shape)
 			}
@@ -154,18 +91,32 @@ func (r *reader) join(places []map[string]record.Place, records []*record.Record
 	for i := range r.Entries {
 		e := &r.Entries[i]
 		_, err := tensor.ByteSize(e.DType, e.Shape)
-		if err == nil {
+		if err == nil && wanted == nil {
 			err = e.CheckPieces(r.nameOf)
+		} else if err == nil {
+			err = checkCovers(e, wanted[e.Name])
 		}
 		if err != nil {
 			return format.Malformed("tensor %q: %w", tensor.Clip(e.Name), err)
 		}
 	}
-	for _, each := range records {
-		for _, name := range each.Replicated {
-			if _, stored := j.byName[name]; !stored {
-				return format.Malformed("tensor %q: rank %d took it to be on every rank, and the rank that was to store it did not have it: %w", tensor.Clip(name), each.Rank, fs.ErrInvalid)
+	return nil
+}
+
+// checkCovers is for pieces that the commit has found not to overlap.
+func checkCovers(e *tensor.Entry, boxes []tensor.Box) error {
+	for _, box := range boxes {
+		missing := tensor.Elements(box.Shape)
+		for _, p := range e.Pieces {
+			if !p.Within(e.Shape) {
+				return fmt.Errorf("the piece %v is not within its shape %v", p.Box, e.Shape)
 			}
+			if p.Meets(box) {
+				missing -= tensor.Elements(p.Common(box).Shape)
+			}
+		}
+		if missing != 0 {
+			return fmt.Errorf("the shards that the manifest names do not make up its part %v", box)
 		}
 	}
 	return nil

@@ -23,17 +23,6 @@ type absentTensors struct {
 	kinds   []tensor.Info
 }
 
-// IndexedShards returns the shards that an index lists, sorted, as names within its folder.
-func IndexedShards(in storage.FS, name string) ([]string, error) {
-	file, err := in.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	listed, err := readIndex(file, file.Size())
-	return listed.shards(), err
-}
-
 // readFileOrIndex reads a folder's single file, unless an index beside it lists that file together with others, as for a model
 // with its multi-token head in a file of its own. Any other index is another save's, and is passed over as by transformers.
 func (r *reader) readFileOrIndex(file *storage.Object, dir, base string) error {
@@ -75,11 +64,11 @@ func (r *reader) readFileOrIndex(file *storage.Object, dir, base string) error {
 func (r *reader) checkOneSave() error {
 	first := -1
 	for i := range r.headers {
-		switch mark := r.headers[i].metadata[record.MarkKey]; {
+		switch mark := r.headers[i].metadata[markKey]; {
 		case mark == "":
 		case first < 0:
 			first = i
-		case mark != r.headers[first].metadata[record.MarkKey]:
+		case mark != r.headers[first].metadata[markKey]:
 			return format.Malformed("%s and %s come from different saves", r.Files[first].Name(), r.Files[i].Name())
 		}
 	}

@@ -98,6 +98,15 @@ func TestTrainingProgram(t *testing.T) {
 	}
 }
 
+func TestSavingProgram(t *testing.T) {
+	program, dir := build(t, "docs/saving.md"), t.TempDir()
+	cudadouble.Need(t)
+	out, err := exec.Command(program, dir).CombinedOutput()
+	if c, inspectErr := safetensors.Inspect(dir); err != nil || inspectErr != nil || len(c.Tensors) != 1 {
+		t.Errorf("%v, %v\n%s", err, inspectErr, out)
+	}
+}
+
 func TestLoadingPrograms(t *testing.T) {
 	cudadouble.Need(t)
 	dir, w := t.TempDir(), safetensors.Info{Name: "w", DType: safetensors.BF16, Shape: []int64{2, 3}}

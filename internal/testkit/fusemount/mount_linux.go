@@ -29,6 +29,9 @@ type Options struct {
 	NoTruncate   bool // ftruncate fails, and O_TRUNC at open works
 	NoMmap       bool // and no page cache
 	WriteInOrder bool // a write must begin at the end of the file
+	// CachesLikeNFS keeps failed lookups until their folder is opened, and attributes until their file is, as an NFS client
+	// with default options does for up to a minute.
+	CachesLikeNFS bool
 
 	Source string // its name in the mount table, such as "mountpoint-s3"
 }
@@ -47,6 +50,7 @@ type Mount struct {
 	Backing string // the folder that holds its files
 
 	tb      testing.TB
+	options Options
 	ask     io.WriteCloser
 	answers *bufio.Reader
 }
@@ -65,7 +69,18 @@ const (
 // New mounts an empty folder, or ends the test.
 func New(tb testing.TB, o Options) *Mount {
 	tb.Helper()
-	m := &Mount{Dir: tb.TempDir(), Backing: tb.TempDir(), tb: tb}
+	return mount(tb, o, tb.TempDir())
+}
+
+// Again mounts the same files a second time, with caches of its own, as another machine would.
+func (m *Mount) Again() *Mount {
+	m.tb.Helper()
+	return mount(m.tb, m.options, m.Backing)
+}
+
+func mount(tb testing.TB, o Options, backing string) *Mount {
+	tb.Helper()
+	m := &Mount{Dir: tb.TempDir(), Backing: backing, tb: tb, options: o}
 	text, err := json.Marshal(request{o, m.Dir, m.Backing})
 	testkit.Check(tb, err)
 	self, err := os.Executable()

@@ -13,10 +13,11 @@ import (
 type node struct {
 	*fs.LoopbackNode
 	server *server
+	cache  nodeCache
 }
 
 func (n *node) WrapChild(_ context.Context, child fs.InodeEmbedder) fs.InodeEmbedder {
-	return &node{child.(*fs.LoopbackNode), n.server}
+	return &node{LoopbackNode: child.(*fs.LoopbackNode), server: n.server}
 }
 
 func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
@@ -24,24 +25,29 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	if errno != 0 {
 		return nil, 0, errno
 	}
+	n.cache.revalidate()
 	return n.wrap(handle), n.openFlags(), 0
 }
 
 func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
+	n.cache.revalidate()
 	inode, handle, _, errno := n.LoopbackNode.Create(ctx, name, flags&^syscall.O_DIRECT, mode, out)
 	if errno != 0 {
 		return nil, nil, 0, errno
 	}
-	return inode, n.wrap(handle), n.openFlags(), 0
+	return inode, inode.Operations().(*node).wrap(handle), n.openFlags(), 0
 }
 
 func (n *node) wrap(handle fs.FileHandle) *file {
-	return &file{backing: handle.(*fs.LoopbackFile), server: n.server}
+	return &file{backing: handle.(*fs.LoopbackFile), server: n.server, cache: &n.cache}
 }
 
 func (n *node) openFlags() uint32 {
 	if n.server.NoMmap {
 		return fuse.FOPEN_DIRECT_IO
+	}
+	if n.server.CachesLikeNFS {
+		return 0 // opening a file drops its pages
 	}
 	return fuse.FOPEN_KEEP_CACHE
 }
@@ -51,7 +57,11 @@ func (*node) Tmpfile(context.Context, uint32, uint32, *fuse.EntryOut) (*fs.Inode
 }
 
 func (n *node) Getattr(ctx context.Context, handle fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return n.LoopbackNode.Getattr(ctx, unwrap(handle), out)
+	errno := n.LoopbackNode.Getattr(ctx, unwrap(handle), out)
+	if n.server.CachesLikeNFS && errno == 0 {
+		n.cache.attributes(&out.Attr)
+	}
+	return errno
 }
 
 // Statx would pass on the backing disk's alignment, which no FUSE server knows.
@@ -63,6 +73,7 @@ func (n *node) Setattr(ctx context.Context, handle fs.FileHandle, in *fuse.SetAt
 	if _, resizes := in.GetSize(); resizes && n.server.NoTruncate {
 		return syscall.ENOSYS
 	}
+	n.cache.revalidate()
 	return n.LoopbackNode.Setattr(ctx, unwrap(handle), in, out)
 }
 
@@ -70,6 +81,7 @@ func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder,
 	if n.server.NoRename {
 		return syscall.ENOSYS
 	}
+	parent.(*node).cache.revalidate()
 	return n.LoopbackNode.Rename(ctx, name, parent, newName, flags)
 }
 
@@ -77,6 +89,7 @@ func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder,
 type file struct {
 	backing *fs.LoopbackFile
 	server  *server
+	cache   *nodeCache
 	next    int64 // where the last read ended; under server.mu
 }
 
@@ -103,6 +116,7 @@ func (f *file) Write(ctx context.Context, p []byte, off int64) (uint32, syscall.
 			return 0, syscall.EINVAL
 		}
 	}
+	defer f.cache.revalidate()
 	return f.backing.Write(ctx, p, off)
 }
 

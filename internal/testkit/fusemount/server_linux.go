@@ -47,7 +47,7 @@ type server struct {
 }
 
 func (s *server) serve() error {
-	root := &node{&fs.LoopbackNode{RootData: &fs.LoopbackRoot{Path: s.Backing}}, s}
+	root := &node{LoopbackNode: &fs.LoopbackNode{RootData: &fs.LoopbackRoot{Path: s.Backing}}, server: s}
 	mount, err := fs.Mount(s.Dir, root, &fs.Options{MountOptions: fuse.MountOptions{
 		DirectMount: true, AllowOther: os.Geteuid() == 0, FsName: s.Source, MaxBackground: maxBackground,
 		Options: []string{"default_permissions"}, ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC,

@@ -2,22 +2,20 @@ package model
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"iter"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
-
+	"github.com/penstock-go/penstock/gds/checkpoint"
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/core/commit"
-	"github.com/penstock-go/penstock/internal/ranks"
-	"github.com/penstock-go/penstock/internal/record"
+	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
@@ -41,9 +39,6 @@ func CheckConvertible(c *weights.Contents) error {
 	return nil
 }
 
-// IsFileName reports whether a save to path makes one file, and not a folder.
-func IsFileName(path string) bool { return strings.HasSuffix(strings.ToLower(path), ".safetensors") }
-
 // metadata leaves out GGUF's, which is typed and describes that format's own layout.
 func (c *Conversion) metadata() map[string]string {
 	if c.From.TypedMetadata != nil {
@@ -52,19 +47,58 @@ func (c *Conversion) metadata() map[string]string {
 	return c.From.Metadata
 }
 
-// Alone writes a file, or a folder of shards.
-func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []safetensors.Info, err error) {
-	return c.save(ctx, c.To, Whole(c.From.Tensors), &safetensors.SaveOptions{Checksums: true, Metadata: c.metadata(), MaxShardBytes: maxShardBytes})
+// CheckDestination fails if writing c.To could replace or delete a file of the source, whose address is from.
+func (c *Conversion) CheckDestination(from string) error {
+	to := placeOf(c.To)
+	// A save replaces a link that it finds, so both a link's own place and its target count.
+	isHarmed := func(address string) bool {
+		dir, base := path.Split(address)
+		return slices.ContainsFunc([]string{placeOf(address), placeOf(dir) + "/" + base}, func(name string) bool {
+			dir, base := path.Split(name)
+			return name == to || dir == to+"/" && (strings.HasPrefix(base, "model") || strings.HasPrefix(base, "shard-"))
+		})
+	}
+	files := map[string]bool{from: true}
+	for _, e := range c.From.Tensors {
+		if storage.SchemeOf(from) == "" {
+			files[e.File] = true
+		}
+	}
+	harmed := c.From.Format == weights.Safetensors && slices.ContainsFunc(slices.Collect(maps.Keys(files)), isHarmed)
+	if harmed {
+		return fmt.Errorf("writing %s would replace the model that is being read. Name another destination: %w", storage.Shown(c.To), fs.ErrInvalid)
+	}
+	return nil
 }
 
-func (c *Conversion) save(ctx context.Context, path string, shares []Share, opts *safetensors.SaveOptions) ([]safetensors.Info, error) {
-	infos := make([]safetensors.Info, len(shares))
-	for i, s := range shares {
-		infos[i] = safetensors.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape}
+// placeOf is the same for all the spellings of an address.
+func placeOf(address string) string {
+	if storage.SchemeOf(address) != "" {
+		return strings.TrimRight(address, "/")
 	}
-	batches := func(yield func([]safetensors.Data, error) bool) {
+	full, _ := commit.Absolute(address) // without a working directory, the save fails too
+	return commit.Resolve(full)
+}
+
+// Alone writes a file, or a folder of shards.
+func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []safetensors.Info, err error) {
+	written, batches := c.stream(ctx, Whole(c.From.Tensors))
+	opts := &safetensors.SaveOptions{Metadata: c.metadata(), MaxShardBytes: maxShardBytes}
+	if h := c.Through.GPU; h != nil {
+		return written, safetensors.SaveStream(ctx, h, c.To, written, batches, opts)
+	}
+	return written, safetensors.SaveStream(ctx, c.Through.Host, c.To, written, batches, opts)
+}
+
+// stream returns the shares as tensors, and their bytes.
+func (c *Conversion) stream(ctx context.Context, shares []Share) ([]weights.Info, iter.Seq2[[]weights.Data, error]) {
+	infos := make([]weights.Info, len(shares))
+	for i, s := range shares {
+		infos[i] = weights.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape}
+	}
+	return infos, func(yield func([]weights.Data, error) bool) {
 		for batch, err := range Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress}) {
-			data := make([]safetensors.Data, len(batch))
+			data := make([]weights.Data, len(batch))
 			for i, d := range batch {
 				data[i] = d.Data
 			}
@@ -73,10 +107,6 @@ func (c *Conversion) save(ctx context.Context, path string, shares []Share, opts
 			}
 		}
 	}
-	if h := c.Through.GPU; h != nil {
-		return infos, safetensors.SaveStream(ctx, h, path, infos, batches, opts)
-	}
-	return infos, safetensors.SaveStream(ctx, c.Through.Host, path, infos, batches, opts)
 }
 
 // A Team is the ranks that convert together, and how they cut each tensor.
@@ -87,50 +117,26 @@ type Team struct {
 
 // Together writes this rank's part of one checkpoint, and returns when all of that is durable.
 func (c *Conversion) Together(ctx context.Context, team Team) (written []safetensors.Info, err error) {
-	shares, places, err := team.sharesOf(c.From)
+	shares, err := team.sharesOf(c.From)
 	if err != nil {
 		return nil, err
 	}
-	place, name, err := placeOf(c.To)
-	if err != nil {
-		return nil, err
+	written, batches := c.stream(ctx, shares)
+	pieces := make([]checkpoint.Piece, len(shares))
+	for i, s := range shares {
+		pieces[i] = checkpoint.Piece{Tensor: weights.Tensor{Info: written[i]}, FullShape: s.Shape, Start: s.Box.Start}
 	}
-	meeting, stop := context.WithTimeout(ctx, team.Patience)
-	defer stop()
-	job, err := ranks.Meet(meeting, place, team.Rank, team.World, func() error {
-		_ = place.Tidy(ctx, "") // what stays is only waste
-		return place.Settle(ctx, name)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("write %s: %w", c.To, err)
-	}
-	save := job.Begin(name)
-	shardCtx, path, opts, err := save.Shard(ctx, places, c.metadata())
-	if err == nil {
-		written, err = c.save(shardCtx, path, shares, opts)
-	}
-	if err = save.Finish(ctx, err); err == nil {
-		waiting, stop := context.WithTimeout(ctx, team.Patience)
-		defer stop()
-		err = save.Wait(waiting)
-	}
-	if err = errors.Join(err, job.Close()); err != nil {
-		return nil, fmt.Errorf("write %s: %w", c.To, err)
-	}
-	if team.Rank == 0 {
-		_ = os.RemoveAll(place.Work) // likewise
-	}
-	return written, nil
+	opts := checkpoint.WriteOptions{Rank: team.Rank, World: team.World, Metadata: c.metadata(), Timeout: team.Patience}
+	return written, checkpoint.Write(ctx, c.Through.Handle(), c.To, pieces, batches, opts)
 }
 
 // sharesOf deals out the tensors that lack the dimension whole, to the ranks in turn.
-func (t Team) sharesOf(c *weights.Contents) (shares []Share, places *record.Places, err error) {
-	places = &record.Places{}
+func (t Team) sharesOf(c *weights.Contents) (shares []Share, err error) {
 	var whole int
 	for _, s := range Whole(c.Tensors) {
 		cut, err := tensor.Shard(s.Shape, t.Dim, t.Rank, t.World)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if cut == nil {
 			whole++
@@ -142,28 +148,6 @@ func (t Team) sharesOf(c *weights.Contents) (shares []Share, places *record.Plac
 			continue
 		}
 		shares = append(shares, s)
-		places.Add(s.Name, record.Place{Start: s.Box.Start, Shape: s.Shape})
 	}
-	return shares, places, nil
-}
-
-// placeOf checks that the ranks can put a whole folder at path, and that nothing but a checkpoint would be lost.
-func placeOf(path string) (_ ranks.Place, name string, err error) {
-	full, err := commit.Absolute(path)
-	if err != nil {
-		return ranks.Place{}, "", err
-	}
-	full = commit.Resolve(full)
-	dir, name := filepath.Dir(full), filepath.Base(full)
-	place := ranks.Place{Dir: dir, Work: filepath.Join(dir, "."+name+".penstock")}
-	listing, _ := os.ReadDir(full) // CheckReplaceable meets the same error
-	for _, entry := range listing {
-		if base := entry.Name(); !record.IsShard(base) && !record.IsRecord(base) {
-			return place, name, fmt.Errorf("the ranks replace a whole folder, and %s holds %q. Name a new one: %w", path, base, fs.ErrExist)
-		}
-	}
-	if isMount, _ := mountinfo.Mounted(full); isMount {
-		return place, name, fmt.Errorf("the ranks replace a whole folder, and %s is a mount point. Name a new one within it: %w", path, fs.ErrExist)
-	}
-	return place, name, place.CheckReplaceable(name)
+	return shares, nil
 }

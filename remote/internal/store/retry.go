@@ -34,6 +34,9 @@ type transient struct {
 
 func (t transient) Unwrap() error { return t.error }
 
+// IsTransient reports whether another try may succeed.
+func IsTransient(err error) bool { return errors.As(err, new(transient)) }
+
 // tries counts the failures since the last progress.
 type tries struct {
 	client   *Client

@@ -1,4 +1,4 @@
-package safetensors
+package save
 
 import (
 	"context"
@@ -7,15 +7,16 @@ import (
 	"github.com/penstock-go/penstock/internal/core/track"
 )
 
-// Without these, a slow save could land on top of a later one, or be overwritten in its snapshot.
+// Saves wait in line for their destination and for their snapshot buffer. Otherwise a slow save could land on top of a later
+// one, or have its snapshot overwritten.
 var (
 	pathLines     lines[string]
-	snapshotLines lines[snapshot]
+	snapshotLines lines[Snapshot]
 	joining       sync.Mutex
 )
 
 // joinLines joins both lines at once. Two saves that stood in them in opposite orders would wait for each other.
-func joinLines(path string, memory snapshot) (forPath, forSnapshot ticket) {
+func joinLines(path string, memory Snapshot) (forPath, forSnapshot ticket) {
 	joining.Lock()
 	defer joining.Unlock()
 	return pathLines.join(path), snapshotLines.join(memory)
@@ -46,16 +47,24 @@ func (t *lines[K]) join(key K) ticket {
 	}
 	before, ours := t.last[key], make(chan struct{})
 	t.last[key] = ours
-	return ticket{before, func() {
-		if before != nil {
-			<-before // one who gives up must not let the next pass those ahead
-		}
+	pass := func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.last[key] == ours {
 			delete(t.last, key)
 		}
 		close(ours)
+	}
+	return ticket{before, func() {
+		if before == nil {
+			pass()
+			return
+		}
+		// A save that gives up must not let the next one overtake those that are still ahead.
+		go func() {
+			<-before
+			pass()
+		}()
 	}}
 }
 
