@@ -17,7 +17,9 @@ type fileSide struct {
 	parts []part // of the move in progress
 	tally *route.Tally
 
-	// Go gives away the P of a goroutine that is in a system call. With every P busy, getting one back takes
+	filled bool // it has waited for the disk to fill the page cache
+
+	// Go gives away the P of a goroutine that is in a system call or yields. With every P busy, getting one back takes
 	// 10 ms, for each block. A worker that has met this keeps its P for cached reads, and so gets its fair share.
 	// It does not do so always, as then a load would keep the program's other goroutines waiting.
 	keepPUntil time.Time
@@ -29,8 +31,8 @@ const (
 	slowYield = time.Millisecond
 	keepPFor  = 100 * time.Millisecond
 
-	// Cached bytes that are to be summed are read so many at a time. With their source, they fit in a core's own cache.
-	summedBytes = 256 << 10
+	// Bytes are copied and summed so many at a time. With their source, they fit in a core's own cache.
+	summedBytes = 128 << 10
 )
 
 // A run is one file operation: it starts at byte at of the staging buffer, within parts[first].
@@ -55,11 +57,11 @@ func (s *fileSide) spread() {
 // move sets the count and the error of each part.
 func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally) {
 	began, direct := time.Now(), t.Bytes[route.Direct]
-	s.parts, s.tally, s.keepP = parts, t, began.Before(s.keepPUntil)
+	s.parts, s.tally, s.keepP, s.filled = parts, t, began.Before(s.keepPUntil), false
 	for i := range parts {
 		parts[i].n = parts[i].Len
 	}
-	var keptP bool
+	var mapped bool
 	for first := 0; first < len(parts); {
 		last := first
 		for last+1 < len(parts) && parts[last+1].follows(&parts[last]) {
@@ -72,9 +74,9 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 			block = p.file.host.ReadBlock((*hostio.Config)(s.cfg), p.off, int64(len(buf)))
 		}
 		var done int
-		if !write && p.summed() && !p.spacing.Strided() && s.cfg.Engine <= aio.EngineThreads {
-			done = s.readAndSum(first, buf)
-			keptP = keptP || done > 0
+		if !write && !p.spacing.Strided() && s.cfg.Engine <= aio.EngineThreads {
+			done = s.copyMapped(first, buf)
+			mapped = mapped || done > 0
 		}
 		lone := first == 0 && last == len(parts)-1 && int64(len(buf)) <= block && done == 0
 		if lone && s.cfg.Engine <= aio.EngineThreads && !p.file.host.InOrder() {
@@ -89,20 +91,36 @@ func (s *fileSide) move(write bool, parts []part, staging []byte, t *route.Tally
 	}
 	s.lane.Drain()
 	s.parts, s.tally = nil, nil
-	if took := time.Since(began); took > slowMove && !write && t.Bytes[route.Direct] == direct {
+	if took := time.Since(began); took > slowMove && !write && t.Bytes[route.Direct] == direct && !s.filled {
 		s.keepPUntil = began.Add(took + keepPFor)
-	} else if keptP && !s.keepP {
+	} else if mapped && !s.keepP {
 		s.spread() // which gives the program's other goroutines the turn that a system call would have
 	}
 }
 
-// readAndSum reads the start of buf that is cached, and returns its length. So many short system calls would have the
-// scheduler take and give back the P all the time.
-func (s *fileSide) readAndSum(first int, buf []byte) int {
-	p := &s.parts[first]
-	t := s.transfer(p, false, buf)
-	t.RunCached(summedBytes, func(from int) { s.sum(buf[from:t.N], run{first, p.at + from}) })
+// copyMapped fills the start of buf straight from the page cache, and returns its length. Bytes that are read only for
+// their checksums are summed where they lie, and never copied.
+func (s *fileSide) copyMapped(first int, buf []byte) int {
+	t := s.transfer(&s.parts[first], false, buf)
+	t.RunMapped(func(cached []byte) {
+		staging := buf[t.N:]
+		s.eachPart(run{first, s.parts[first].at + t.N}, len(cached), func(p *part, pos int64, from, to int) {
+			for n := 0; from < to; from, pos = from+n, pos+int64(n) {
+				if n = to - from; p.summed() {
+					n = min(n, summedBytes)
+				}
+				if p.extra().Keep == nil {
+					copy(staging[from:], cached[from:from+n])
+					p.req.Sum(p.Index, pos, staging[from:from+n])
+				} else {
+					p.req.Sum(p.Index, pos, cached[from:from+n])
+					p.req.CopyKept(p.Index, pos, staging[from:], cached[from:from+n])
+				}
+			}
+		})
+	})
 	s.tally.Add(&t.Tally)
+	s.filled = s.filled || t.Filled
 	return t.N
 }
 
@@ -111,6 +129,7 @@ func (s *fileSide) transfer(p *part, write bool, buf []byte) hostio.Transfer {
 	return hostio.Transfer{
 		File: p.file.host, Write: write, Buf: buf, Off: p.off,
 		Spacing: p.spacing, Shared: p.shared, Urgent: s.lane.Urgent, KeepP: s.keepP,
+		Fill: p.extra().Fill, Map: p.mapped(),
 	}
 }
 
@@ -148,8 +167,9 @@ func (s *fileSide) startRows(t *hostio.Transfer, r run, block int64) {
 // finish gives the failure of a run to each part that has bytes in what the run did not move.
 func (s *fileSide) finish(t *hostio.Transfer, r run) {
 	s.tally.Add(&t.Tally)
+	s.filled = s.filled || t.Filled
 	if req := s.parts[r.first].req; req != nil && req.Extras != nil {
-		s.sum(t.Buf[:t.N], r)
+		s.eachPart(r, t.N, func(p *part, pos int64, from, to int) { req.Sum(p.Index, pos, t.Buf[from:to]) })
 	}
 	if t.Err == nil {
 		return
@@ -163,12 +183,12 @@ func (s *fileSide) finish(t *hostio.Transfer, r run) {
 	}
 }
 
-// sum passes on what a run has moved, part by part.
-func (s *fileSide) sum(moved []byte, r run) {
-	for i := r.first; i < len(s.parts) && s.parts[i].at < r.at+len(moved); i++ {
+// eachPart cuts the first n bytes of r where its parts end. It gives visit their place in the part's extent, and in the run.
+func (s *fileSide) eachPart(r run, n int, visit func(p *part, pos int64, from, to int)) {
+	for i := r.first; i < len(s.parts) && s.parts[i].at < r.at+n; i++ {
 		p := &s.parts[i]
-		if from, to := max(p.at, r.at), min(p.at+int(p.Len), r.at+len(moved)); from < to {
-			p.req.Sum(p.Index, p.Pos+int64(from-p.at), moved[from-r.at:to-r.at])
+		if from, to := max(p.at, r.at), min(p.at+int(p.Len), r.at+n); from < to {
+			visit(p, p.Pos+int64(from-p.at), from-r.at, to-r.at)
 		}
 	}
 }

@@ -71,7 +71,6 @@ func (l *link) form(req *track.Request) error {
 		l.stream = s
 	}
 	if len(l.spare) == 0 {
-		// Not a blocking event: the interrupt after each copy costs a seventh of the link's speed.
 		landed, err := l.device.NewEvent()
 		if err != nil {
 			return err
@@ -102,7 +101,12 @@ func (l *link) await(c *copyGroup) error {
 	}
 	c.queued.Wait()
 	err := c.err
-	if err == nil {
+	switch {
+	case err != nil:
+	case l.dir == cuda.ToDevice && c.req.Bytes >= longRequestBytes:
+		// The link has other buffers to copy meanwhile, so waking late costs nothing, and spinning would cost a CPU.
+		err = l.device.PollEvent(c.landed)
+	default:
 		err = l.device.SyncEvent(c.landed)
 	}
 	if err != nil {

@@ -57,6 +57,12 @@ func (p *part) landing() track.Landing { return p.extra().Landing }
 // summed reports whether anyone wants the checksums of its bytes.
 func (p *part) summed() bool { return p.extra().Sums != nil }
 
+// mapped reports whether its cached bytes are copied out of a mapping: those of a model, and of a long read of a file that
+// is open only for reading. Mapped pages would make a write to them more expensive.
+func (p *part) mapped() bool {
+	return p.req != nil && (p.req.Extras != nil || p.req.Bytes >= longRequestBytes && !p.file.host.Writable)
+}
+
 // device returns the address of its first byte.
 func (p *part) device() cuda.DevicePtr {
 	return p.buf.view().Ptr() + cuda.DevicePtr(p.landing().Place(p.Pos))
@@ -111,7 +117,7 @@ func (w *worker) moveAll(batch *track.Batch[[]RowRange]) {
 // fromDisk reports whether the last batch was a staged read, mostly from the disk. One with shared
 // bytes does not count: its time is that of the page cache and of other ranks, and tells the pace nothing.
 func (w *worker) fromDisk() bool {
-	return w.reading && !w.shared && w.tally.Bytes[route.Direct] > w.tally.Bytes[route.Buffered]
+	return w.reading && !w.shared && (w.stager.files.filled || w.tally.Bytes[route.Direct] > w.tally.Bytes[route.Buffered])
 }
 
 // readDisk takes batches for as long as they are from the disk, at the handle's pace. Beside a disk the
@@ -134,7 +140,7 @@ func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 		if w.move(batch); !w.fromDisk() || w.remote {
 			break
 		}
-		if !pace.stay(w.tally.Bytes[route.Direct], time.Since(start)) {
+		if !pace.stay(w.tally.Bytes[route.Direct]+w.tally.Bytes[route.Buffered], time.Since(start)) {
 			pace.join()
 		}
 	}
@@ -144,7 +150,7 @@ func (w *worker) readDisk(batch *track.Batch[[]RowRange]) {
 func (w *worker) move(b *track.Batch[[]RowRange]) {
 	req := b.Request
 	w.stager.drainOthers(req)
-	w.reading, w.remote, w.shared = !req.Write, false, false
+	w.reading, w.remote, w.shared, w.stager.files.filled = !req.Write, false, false, false
 	w.staged, w.direct, w.tally = w.staged[:0], w.direct[:0], route.Tally{}
 	for _, piece := range b.Pieces {
 		r := b.Payload[piece.Index]

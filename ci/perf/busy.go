@@ -61,7 +61,7 @@ func planBusy(ctx context.Context, p *plan) error {
 	idle, _, _ := add("Idle", 0)
 	rate, latency, whole := add("Busy", runtime.GOMAXPROCS(0))
 	p.want(
-		ratioAtLeast(p.title, rate, 0.6, "the idle rate", idle),
+		ratioAtLeast(p.title, rate, 0.7, "the idle rate", idle),
 		goal{
 			work: p.title, text: "a small request is not stuck behind a large one (under half its time)",
 			row: latency, lowestOf: []*row{whole}, holds: atMost(0.5),

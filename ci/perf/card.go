@@ -18,6 +18,13 @@ type card struct {
 	handle         *gds.Handle // never measured
 	memory         *gds.Buffer
 	zeros, landing []byte
+	settings       aio.Config // of the handles that load models
+}
+
+func (c *card) withCache(mode aio.CacheMode) *card {
+	other := *c
+	other.settings.Cache = mode
+	return &other
 }
 
 func newCard(device int, size int64, cleanup *closers) (_ *card, err error) {

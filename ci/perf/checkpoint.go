@@ -20,8 +20,8 @@ const (
 )
 
 var (
-	savingRanks = team{string(ours), savingWorld}
-	dcpRanks    = team{dcpLibrary, savingWorld}
+	savingRanks = team{library: string(ours), size: savingWorld}
+	dcpRanks    = team{library: dcpLibrary, size: savingWorld}
 )
 
 // withRun returns the MoE model with a run's folder in place of its files, and ranks that have their shares of it.

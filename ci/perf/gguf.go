@@ -27,7 +27,7 @@ const (
 func (m *model) layOutQuantized() {
 	blockElems, blockBytes := gguf.Q4_K.Block()
 	var tensors []safetensors.Info
-	llama3(func(name string, shape ...int64) {
+	llama3(32)(func(name string, shape ...int64) {
 		rows, columns := int64(1), shape[len(shape)-1]
 		if len(shape) > 1 {
 			rows = shape[0]

@@ -26,7 +26,7 @@ type usage struct {
 func (c *card) withNewHandle(work func(h *gds.Handle) (note string, err error)) (usage, error) {
 	readBefore, beforeErr := procfile.Bytes("/proc/self/io", "read_bytes")
 	cpuBefore, start := cpuTime(), time.Now()
-	h, err := gds.New(gds.Config{Device: c.handle.Device().Ordinal})
+	h, err := gds.New(gds.Config{Device: c.handle.Device().Ordinal, IO: c.settings})
 	if err != nil {
 		return usage{}, err
 	}

@@ -1,19 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync"
+	"runtime"
 
 	"github.com/penstock-go/penstock/internal/tool/measure"
 )
 
 var (
-	penstockRanks   = team{string(ours), worldSize}
-	pythonRanks     = team{"safetensors", worldSize}
-	loadFile        = team{"safetensors", 1}
-	fastSafetensors = team{"fastsafetensors", 1}
-	instantTensor   = team{"instanttensor", 1}
+	penstockRanks   = team{library: string(ours), size: worldSize}
+	penstockAlone   = team{library: string(ours), size: 1}
+	baselineAlone   = team{library: baselineLibrary, size: 1}
+	pythonRanks     = team{library: "safetensors", size: worldSize}
+	loadFile        = team{library: "safetensors", size: 1}
+	fastSafetensors = team{library: "fastsafetensors", size: 1}
+	instantTensor   = team{library: "instanttensor", size: 1}
+	runAIStreamer   = team{library: "runai_model_streamer", size: 1}
+	kvikIO          = team{library: "kvikio", size: 1}
 )
 
 // withModel returns the GPU and a model, which will be warmed before each run. The teams start meanwhile.
@@ -22,7 +27,7 @@ func (p *plan) withModel(ctx context.Context, name string, teams ...team) (c *ca
 		return nil, nil, err
 	}
 	for _, t := range teams {
-		if t == penstockRanks || !p.noPeers {
+		if t.library == string(ours) || !p.noPeers && (t.isPython() || p.baseline != "") {
 			ready := p.start(ctx, t)
 			defer func() { _, _ = ready() }() // the team's rows report the error
 		}
@@ -50,16 +55,9 @@ func (p *plan) addLoadFile(m *model) *row {
 
 // addTuned adds a peer that tries each of its settings in the warm-up, and keeps the fastest.
 // The first comes again at the end, since it paid for the peer's first use.
-func (p *plan) addTuned(name string, t team, n int64, source func() (*model, error), tries []settings) *row {
+func (p *plan) addTuned(name string, t team, m *model, tries ...settings) *row {
 	var best settings
-	return p.addLoader(speed(peer, name), n, func(ctx context.Context) (u usage, err error) {
-		if _, err := p.start(ctx, t)(); err != nil {
-			return u, err
-		}
-		m, err := source()
-		if err != nil {
-			return u, err
-		}
+	return p.addLoader(speed(peer, name), m.bytes(whole), func(ctx context.Context) (u usage, err error) {
 		if best != nil {
 			return p.ask(ctx, t, job{model: m, Settings: best}, true)
 		}
@@ -74,9 +72,30 @@ func (p *plan) addTuned(name string, t team, n int64, source func() (*model, err
 	})
 }
 
+// addFastPeers adds the two strongest peers, on so many CPUs, or on all if that is 0.
+func (p *plan) addFastPeers(m *model, cpus int) []*row {
+	n := cmp.Or(cpus, runtime.GOMAXPROCS(0))
+	instant := func(threads, mib int) settings { return settings{"concurrency": threads, "chunk_size": mib << 20} }
+	fast := func(threads, mib int) settings {
+		return settings{"max_threads": threads, "bbuf_size_kb": threads * mib << 10, "max_copy_block_size": 256 << 20}
+	}
+	return []*row{
+		p.addTuned("InstantTensor", instantTensor.on(cpus), m, instant(max(n*3/4, 1), 2), instant(n, 2), instant(n, 8), settings{"io_depth": n}),
+		p.addTuned("fastsafetensors", fastSafetensors.on(cpus), m, fast(n, 4), fast(n, 1), fast(max(n/2, 1), 4), fast(2*n, 2)),
+	}
+}
+
+// addBaseline returns nil without -baseline.
+func (p *plan) addBaseline(m *model, cpus int) *row {
+	if p.baseline == "" {
+		return nil
+	}
+	return p.addLoader(speed(peer, "Penstock, the baseline"), m.bytes(whole), p.asking(baselineAlone.on(cpus), job{model: m}))
+}
+
 func planCachedModel(name string, rankOverLink, overPeers float64) func(context.Context, *plan) error {
 	return func(ctx context.Context, p *plan) error {
-		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor)
+		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor, runAIStreamer, kvikIO, baselineAlone)
 		if err != nil {
 			return err
 		}
@@ -95,27 +114,17 @@ func planCachedModel(name string, rankOverLink, overPeers float64) func(context.
 			return c.iterating(ctx, m, !warm)
 		})
 
-		var fastTries, instantTries []settings
-		for _, threads := range []int{16, 8, 32} {
-			for _, mib := range [][2]int{{4, 256}, {2, 64}, {1, 128}} {
-				fastTries = append(fastTries, settings{"max_threads": threads, "bbuf_size_kb": threads * mib[0] << 10, "max_copy_block_size": mib[1] << 20})
-			}
-		}
-		for _, threads := range []int{16, 12, 8} {
-			for _, mib := range []int{2, 4, 8} {
-				instantTries = append(instantTries, settings{"concurrency": threads, "chunk_size": mib << 20})
-			}
-		}
-		onTmpfs := sync.OnceValues(func() (*model, error) { return p.openModel(ctx, name, p.tmpfs, false, &p.cleanup) })
-		strongest := []*row{
-			p.addTuned("InstantTensor, from tmpfs", instantTensor, n, onTmpfs, instantTries),
-			p.addTuned("fastsafetensors", fastSafetensors, n, func() (*model, error) { return m, nil }, fastTries),
-		}
+		p.addBaseline(m, 0)
+		strongest := append(p.addFastPeers(m, 0),
+			p.addTuned("safetensors, prefetch", loadFile, m, settings{"threads": 8}, settings{"threads": 4}, settings{"threads": 16}),
+			p.addTuned("KvikIO", kvikIO, m, settings{"num_threads": 16, "task_size": 4 << 20}, settings{"num_threads": 8, "task_size": 4 << 20},
+				settings{"num_threads": 16, "task_size": 1 << 20}),
+			p.addTuned("Run:ai Model Streamer", runAIStreamer, m, settings{"concurrency": 16}, settings{"concurrency": 8}))
 		p.want(
 			ratioAtLeast(p.title+", whole", all, 0.93, "the link", link),
 			ratioAtLeast(p.title+", one rank of eight", rank, rankOverLink, "the link", link),
 			ratioAtLeast(p.title+", tensor by tensor", each, 0.9, "Load", all),
-			ratioAtLeast(p.title+", whole", all, overPeers, "the better of InstantTensor and fastsafetensors", strongest...),
+			ratioAtLeast(p.title+", whole", all, overPeers, "the fastest peer", strongest...),
 			ratioAtLeast(p.title+", whole", all, 6, "load_file", p.addLoadFile(m)),
 		)
 		return nil

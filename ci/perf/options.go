@@ -26,7 +26,7 @@ type options struct {
 	rounds, diskRounds     int
 	groups                 []group
 	shrink                 int64
-	tmpfs                  string
+	tmpfs, baseline        string
 	keep                   bool
 	skip                   *regexp.Regexp
 	noPeers                bool
@@ -45,7 +45,8 @@ func parseOptions(args []string) (opts options, err error) {
 	fs.IntVar(&opts.rounds, "rounds", 5, "timed runs of each quick row")
 	fs.IntVar(&opts.diskRounds, "disk-rounds", 3, "timed runs of each row that uses the disk or is slow")
 	fs.BoolVar(&opts.noPeers, "no-peers", false, "leave out the rows of other libraries and programs")
-	fs.StringVar(&opts.tmpfs, "tmpfs", "/dev/shm", "a folder in memory, with room for InstantTensor's copy of a model")
+	fs.StringVar(&opts.tmpfs, "tmpfs", "/dev/shm", "a folder in memory, with room for a copy of a model")
+	fs.StringVar(&opts.baseline, "baseline", "", "add rows for an earlier Penstock, from the `binary` of its ci/perf")
 	fs.BoolVar(&opts.keep, "keep", false, "leave the models in -dir, and use those that are there")
 	fs.Int64Var(&opts.shrink, "shrink", 1, "divide each dimension of the models' tensors by this")
 	fs.Func("skip", "leave out the rows whose names match this `regexp`", func(s string) (err error) {

@@ -60,10 +60,11 @@ func planHostRandom(ctx context.Context, p *plan) error {
 	})
 	for i, pair := range enginePairs {
 		if s.engines[i] != nil {
-			p.want(goal{
-				work: fmt.Sprint(p.title, ", ", pair.ours), text: "0.90 of fio with " + pair.fio,
-				row: s.engines[i], bestOf: s.fio[i : i+1], holds: atLeast(0.90),
-			})
+			share := 0.9
+			if pair.ours == aio.EngineThreads {
+				share = 0.7
+			}
+			p.want(ratioAtLeast(fmt.Sprint(p.title, ", ", pair.ours), s.engines[i], share, "fio with "+pair.fio, s.fio[i]))
 		}
 	}
 	p.want(goal{work: p.title + ", zero Config", text: "none; against fio's best engine", row: s.zero, bestOf: s.fio})

@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 
 LIBRARY, DEVICE = sys.argv[1], torch.device(sys.argv[2])
+os.environ["KVIKIO_COMPAT_MODE"] = "ON"
 library = importlib.import_module(LIBRARY)
 Tensors = dict[str, torch.Tensor]
 
@@ -43,9 +44,21 @@ class Job:
         return tuple(index)
 
 
-def load_safetensors(job: Job, _: ExitStack) -> Tensors:
+def read_header(shard: str) -> tuple[dict[str, dict], int]:
+    """Returns the tensors' entries, and the offset of their data."""
+    with open(shard, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        del header["__metadata__"]
+        return header, file.tell()
+
+
+def load_safetensors(job: Job, later: ExitStack) -> Tensors:
     from safetensors.torch import load_file
 
+    if job.settings:
+        files = [later.enter_context(library.safe_open(shard, framework="pt", device=str(DEVICE))) for shard in job.shards()]
+        loaders = [file.prefetch(**job.settings) for file in files]
+        return {name: tensor for loader in loaders for name, tensor in loader}
     tensors: Tensors = {}
     for shard in job.shards():
         if job.world == 1:
@@ -59,6 +72,7 @@ def load_safetensors(job: Job, _: ExitStack) -> Tensors:
 
 
 def load_fastsafetensors(job: Job, later: ExitStack) -> Tensors:
+    os.environ["FASTSAFETENSORS_ODIRECT"] = "0"  # or it would read past the page cache
     settings = dict(job.settings)
     block = settings.pop("max_copy_block_size")
     loader = library.SafeTensorsFileLoader(None, str(DEVICE), nogds=True, **settings)
@@ -70,8 +84,33 @@ def load_fastsafetensors(job: Job, later: ExitStack) -> Tensors:
 
 
 def load_instanttensor(job: Job, later: ExitStack) -> Tensors:
-    file = later.enter_context(library.safe_open(job.shards(), framework="pt", device=DEVICE, **job.settings))
-    return {name: tensor.clone() for name, tensor in file.tensors()}  # it reuses the memory of what it yields
+    backend = library.Backend.MMAP if "concurrency" in job.settings else library.Backend.URING_BUFFERED  # its default is O_DIRECT
+    file = later.enter_context(library.safe_open(job.shards(), framework="pt", device=DEVICE, backend=backend, **job.settings))
+    return dict(file.tensors())
+
+
+def load_runai_model_streamer(job: Job, later: ExitStack) -> Tensors:
+    os.environ["RUNAI_STREAMER_CONCURRENCY"] = str(job.settings["concurrency"])
+    streamer = later.enter_context(library.SafetensorsStreamer())
+    streamer.stream_files(job.shards(), device=str(DEVICE))
+    return {name: tensor.to(DEVICE) for name, tensor in streamer.get_tensors()}
+
+
+def load_kvikio(job: Job, later: ExitStack) -> Tensors:
+    """KvikIO knows no formats, so it reads each shard's data whole, and the tensors are views of that."""
+    if any(library.defaults.get(key) != value for key, value in job.settings.items()):
+        library.defaults.set(job.settings)
+    tensors: Tensors = {}
+    reads = []
+    for shard in job.shards():
+        header, start = read_header(shard)
+        data = torch.empty(os.path.getsize(shard) - start, dtype=torch.uint8, device=DEVICE)
+        reads.append(later.enter_context(library.CuFile(shard)).pread(data, file_offset=start))
+        for name, entry in header.items():
+            tensors[name] = data[slice(*entry["data_offsets"])].view(torch.bfloat16).view(entry["shape"])
+    for read in reads:
+        read.get()
+    return tensors
 
 
 def save(tensors: Tensors, path: str) -> None:
@@ -91,10 +130,7 @@ def pattern(seed: int, index: torch.Tensor) -> torch.Tensor:
 def verify(job: Job, tensors: Tensors) -> None:
     wrong = torch.zeros((), dtype=torch.bool, device=DEVICE)
     for seed, shard in enumerate(job.shards()):
-        with open(shard, "rb") as file:
-            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-            start = file.tell()
-        del header["__metadata__"]
+        header, start = read_header(shard)
         for name, entry in header.items():
             shape = entry["shape"]
             *rows, columns = job.cut(name, shape)
@@ -132,10 +168,10 @@ def serve(job: Job, load: Callable[[Job, ExitStack], Tensors]) -> None:
 
 
 def main() -> None:
-    load = {"safetensors": load_safetensors, "fastsafetensors": load_fastsafetensors, "instanttensor": load_instanttensor}[LIBRARY]
+    load = globals()["load_" + LIBRARY]
     torch.get_device_module(DEVICE).set_device(DEVICE)
     torch.zeros(1, device=DEVICE).item()  # makes the context
-    print(f"answer {importlib.metadata.version(LIBRARY)} with PyTorch {torch.__version__}", flush=True)
+    print(f"answer {getattr(library, '__version__', None) or importlib.metadata.version(LIBRARY)} with PyTorch {torch.__version__}", flush=True)
     while line := sys.stdin.readline():
         serve(Job(**json.loads(line)), load)
         gc.collect()  # a file that is still mapped cannot be evicted

@@ -6,15 +6,18 @@ import "fmt"
 type architecture func(add func(name string, shape ...int64))
 
 var architectures = map[string]architecture{
-	"dense": llama3,
+	"dense": llama3(32),
+	"short": llama3(4),
 	"moe":   qwen3,
 	"small": equalTensors(10_000, 64, 128),
 	"saved": equalTensors(64, 4096, 4096),
 }
 
-// llama3 is Llama-3-8B.
-func llama3(add func(string, ...int64)) {
-	decoder(add, 32, 128256, 4096, 1024, func(layer string) { feedForward(add, layer+"mlp.", 4096, 14336) })
+// llama3 is Llama-3-8B, which has 32 layers.
+func llama3(layers int) architecture {
+	return func(add func(string, ...int64)) {
+		decoder(add, layers, 128256, 4096, 1024, func(layer string) { feedForward(add, layer+"mlp.", 4096, 14336) })
+	}
 }
 
 // qwen3 is six layers of Qwen3-30B-A3B.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -42,8 +43,19 @@ type settings map[string]int
 
 // A team is processes with their contexts made, which last for the whole run. Each has a rank.
 type team struct {
-	library string // "penstock", or a Python module
+	library string // "penstock", baselineLibrary, or a Python module
 	size    int
+	cpus    int // it may use so many, or all if 0
+}
+
+// baselineLibrary is the Penstock that -baseline names.
+const baselineLibrary = "baseline"
+
+func (t team) isPython() bool { return t.library != string(ours) && t.library != baselineLibrary }
+
+func (t team) on(cpus int) team {
+	t.cpus = cpus
+	return t
 }
 
 // start returns at once. What it returns waits until the processes are ready.
@@ -53,11 +65,17 @@ func (r *rig) start(ctx context.Context, t team) func() ([]*program.Session, err
 	}
 	self, selfErr := os.Executable()
 	prog, args := program.Program{Name: self, Env: []string{fmt.Sprint(rankVariable, "=", r.device)}}, []string(nil)
-	if t.library != string(ours) {
+	if t.library == baselineLibrary {
+		prog.Name = r.baseline
+	} else if t.isPython() {
 		prog, args = program.Python, []string{"-c", peerScript, t.library, fmt.Sprint("cuda:", r.device)}
 	}
 	if t == dcpRanks {
 		args[1] = dcpScript
+	}
+	if t.cpus > 0 {
+		args = append([]string{"-c", fmt.Sprint("0-", t.cpus-1), cmp.Or(os.Getenv(prog.Variable), prog.Name)}, args...)
+		prog.Name, prog.Variable = "taskset", ""
 	}
 	sessions := make([]*program.Session, t.size)
 	var starting errgroup.Group
@@ -96,7 +114,7 @@ func (r *rig) ask(ctx context.Context, t team, j job, verify bool) (total usage,
 	if err != nil {
 		return total, err
 	}
-	if t.library != string(ours) {
+	if t.isPython() {
 		r.noteVersion(t.library, sessions[0].Version)
 	}
 	patience := patienceFor(j.bytes(whole))

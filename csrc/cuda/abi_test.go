@@ -37,12 +37,13 @@ func checkSyntax(t *testing.T, dir, header, source string) (string, error) {
 
 func TestDeclarationsAgreeWithTheHeaders(t *testing.T) {
 	constants := map[string]int{
-		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": int(cuda.ComputeCapabilityMajor),
-		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": int(cuda.ComputeCapabilityMinor),
-		"CU_MEMORYTYPE_HOST":                           int(cuda.MemoryHost),
-		"CU_MEMORYTYPE_DEVICE":                         int(cuda.MemoryDevice),
-		"CU_STREAM_LEGACY":                             int(cuda.StreamLegacy),
-		"CU_STREAM_PER_THREAD":                         int(cuda.StreamPerThread),
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":                int(cuda.ComputeCapabilityMajor),
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":                int(cuda.ComputeCapabilityMinor),
+		"CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM": int(cuda.UsesHostPointers),
+		"CU_MEMORYTYPE_HOST":   int(cuda.MemoryHost),
+		"CU_MEMORYTYPE_DEVICE": int(cuda.MemoryDevice),
+		"CU_STREAM_LEGACY":     int(cuda.StreamLegacy),
+		"CU_STREAM_PER_THREAD": int(cuda.StreamPerThread),
 	}
 	for code, name := range cuda.ResultNames {
 		constants[name] = int(code)

@@ -68,6 +68,8 @@ type Streams interface {
 	NewEvent() (Event, error)
 	DestroyEvent(e Event) error
 	SyncEvent(e Event) error
+	// PollEvent is SyncEvent that sleeps, and so returns up to a tenth of a millisecond late.
+	PollEvent(e Event) error
 	// WaitEvent makes later work on s wait for what e has recorded so far.
 	WaitEvent(s Stream, e Event) error
 

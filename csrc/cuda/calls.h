@@ -75,8 +75,9 @@ pcu_outcome pcu_stream_wait(uintptr_t context, uintptr_t stream, uintptr_t event
 pcu_outcome pcu_event_create(uintptr_t context);
 pcu_outcome pcu_event_destroy(uintptr_t context, uintptr_t event);
 pcu_outcome pcu_event_sync(uintptr_t context, uintptr_t event);
-pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, const pcu_copy *copies, size_t count, uintptr_t stream,
-                        uintptr_t event);
+pcu_outcome pcu_event_poll(uintptr_t context, uintptr_t event);
+pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, bool may_batch, const pcu_copy *copies, size_t count,
+                        uintptr_t stream, uintptr_t event);
 pcu_outcome pcu_copy_now(uintptr_t context, bool to_device, pcu_deviceptr ptr, unsigned char *host, int64_t length,
                          uintptr_t stream);
 

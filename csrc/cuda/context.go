@@ -13,6 +13,9 @@ import (
 type primary struct {
 	device Device
 	handle atomic.Uintptr // zero once released, which the C side refuses
+	// A batch of copies hands host addresses to the GPU as they are. Where registered memory has another address
+	// there, as under WSL2, that is a fault which ends the context. Single copies translate the address.
+	mayBatch bool
 }
 
 func (c *primary) raw() C.uintptr_t { return C.uintptr_t(c.handle.Load()) }

@@ -101,12 +101,16 @@ func (driver) TotalMemory(d Device) (int64, error) {
 	return value[int64](C.pcu_device_memory(d.ordinal()))
 }
 
-func (driver) Retain(d Device) (Context, error) {
+func (v driver) Retain(d Device) (Context, error) {
+	sameAddress, err := v.Attribute(d, UsesHostPointers)
+	if err != nil {
+		return nil, err
+	}
 	handle, err := value[uintptr](C.pcu_retain(d.ordinal()))
 	if err != nil {
 		return nil, err
 	}
-	c := &primary{device: d}
+	c := &primary{device: d, mayBatch: sameAddress != 0}
 	c.handle.Store(handle)
 	return c, nil
 }

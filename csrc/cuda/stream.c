@@ -1,5 +1,7 @@
 //go:build linux && cgo && !nocuda
 
+#include <time.h>
+
 #include "table.h"
 
 pcu_outcome pcu_refuse_capturing(pcu_stream stream) {
@@ -55,6 +57,17 @@ pcu_outcome pcu_event_sync(uintptr_t context, uintptr_t event) {
 	return WITHIN(context, CALL(cuEventSynchronize, (pcu_event)event));
 }
 
+// A blocking event would save the CPU too, but its interrupt after each copy costs a seventh of the link's speed.
+static pcu_outcome poll_event(pcu_event event) {
+	const struct timespec nap = {.tv_nsec = 50000};
+	pcu_outcome asked;
+	while ((asked = CALL(cuEventQuery, event)).code == PCUDA_ERROR_NOT_READY)
+		nanosleep(&nap, NULL);
+	return asked;
+}
+
+pcu_outcome pcu_event_poll(uintptr_t context, uintptr_t event) { return WITHIN(context, poll_event((pcu_event)event)); }
+
 static pcu_outcome queue_rows(bool to_device, pcu_copy copy, pcu_stream stream) {
 	size_t length = (size_t)copy.length;
 	pcu_rows_side host = {.memory_type = PCU_MEMORYTYPE_HOST, .host = (const void *)copy.host, .pitch = length};
@@ -97,9 +110,10 @@ static size_t queue_batches(bool to_device, const pcu_copy *copies, size_t count
 	return done;
 }
 
-static pcu_outcome enqueue(bool to_device, const pcu_copy *copies, size_t count, pcu_stream stream, pcu_event event) {
+static pcu_outcome enqueue(bool to_device, bool may_batch, const pcu_copy *copies, size_t count, pcu_stream stream,
+                           pcu_event event) {
 	pcu_outcome copied = {0};
-	for (size_t i = queue_batches(to_device, copies, count, stream); i < count && !copied.code; i++)
+	for (size_t i = may_batch ? queue_batches(to_device, copies, count, stream) : 0; i < count && !copied.code; i++)
 		copied = queue_copy(to_device, copies[i], stream);
 	if (!event)
 		return copied;
@@ -109,9 +123,9 @@ static pcu_outcome enqueue(bool to_device, const pcu_copy *copies, size_t count,
 	return recorded.code ? recorded : copied;
 }
 
-pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, const pcu_copy *copies, size_t count, uintptr_t stream,
-                        uintptr_t event) {
-	return ON_STREAM(context, stream, enqueue(to_device, copies, count, (pcu_stream)stream, (pcu_event)event));
+pcu_outcome pcu_enqueue(uintptr_t context, bool to_device, bool may_batch, const pcu_copy *copies, size_t count,
+                        uintptr_t stream, uintptr_t event) {
+	return ON_STREAM(context, stream, enqueue(to_device, may_batch, copies, count, (pcu_stream)stream, (pcu_event)event));
 }
 
 static pcu_outcome copy_now(bool to_device, pcu_copy copy, pcu_stream stream) {

@@ -63,6 +63,8 @@ func (c *primary) DestroyEvent(e Event) error {
 
 func (c *primary) SyncEvent(e Event) error { return check(C.pcu_event_sync(c.raw(), C.uintptr_t(e))) }
 
+func (c *primary) PollEvent(e Event) error { return check(C.pcu_event_poll(c.raw(), C.uintptr_t(e))) }
+
 func (c *primary) WaitEvent(s Stream, e Event) error {
 	return check(C.pcu_stream_wait(c.raw(), C.uintptr_t(s), C.uintptr_t(e)))
 }
@@ -74,7 +76,7 @@ func (c *primary) Enqueue(dir Direction, copies []Copy, s Stream, done Event) er
 		}
 	}
 	list := (*C.pcu_copy)(unsafe.Pointer(unsafe.SliceData(copies)))
-	return check(C.pcu_enqueue(c.raw(), dir == ToDevice, list, C.size_t(len(copies)), C.uintptr_t(s), C.uintptr_t(done)))
+	return check(C.pcu_enqueue(c.raw(), dir == ToDevice, C.bool(c.mayBatch), list, C.size_t(len(copies)), C.uintptr_t(s), C.uintptr_t(done)))
 }
 
 func (c *primary) CopyToDevice(ptr DevicePtr, p []byte, s Stream) error {

@@ -57,6 +57,27 @@ func TestEnqueueRows(t *testing.T) {
 	}
 }
 
+func TestManyCopiesWhereTheDeviceCannotUseHostAddresses(t *testing.T) {
+	needDouble(t)
+	defer cudadouble.TranslateHostAddresses()()
+	r := newRig(t, 0)
+	const count = 8
+	ptr, in, s, e := r.alloc(count), r.pinned(count), r.stream(), r.event()
+	copy(in, "abcdefgh")
+	var copies []cuda.Copy
+	for i := range count {
+		copies = append(copies, whole(ptr+cuda.DevicePtr(count-1-i), in[i:i+1])...)
+	}
+	ok(t, r.Enqueue(cuda.ToDevice, copies, s, e))
+	ok(t, r.PollEvent(e))
+	if done, err := r.QueryStream(s); !done || err != nil {
+		t.Errorf("the copies are still running after PollEvent (%v)", err)
+	}
+	if got, misuse := r.read(ptr, count, s), cudadouble.Violations(); string(got) != "hgfedcba" || len(misuse) > 0 {
+		t.Errorf("got %q, with the misuse %q", got, misuse)
+	}
+}
+
 func TestCheckStream(t *testing.T) {
 	r := newRig(t, 0)
 	for _, s := range []cuda.Stream{cuda.StreamDefault, cuda.StreamLegacy, cuda.StreamPerThread, r.stream()} {

@@ -66,6 +66,8 @@ type Attribute int32
 const (
 	ComputeCapabilityMajor Attribute = 75
 	ComputeCapabilityMinor Attribute = 76
+	// UsesHostPointers is 1 if the GPU reaches registered host memory at the host's own address.
+	UsesHostPointers Attribute = 91
 )
 
 // A MemoryType says where memory is.

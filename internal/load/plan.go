@@ -60,6 +60,7 @@ type read struct {
 	// keep, if set, is the part of rows that the tensor gets. The rest is read only to be summed.
 	keep    *track.Rows
 	sums    *crc.Blocks
+	fill    track.Stretch // empty unless it is to stay in the page cache
 	at      int64         // in the tensor's memory
 	landing track.Spacing // if it has gaps there
 	missing int64         // bytes that have not arrived

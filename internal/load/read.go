@@ -84,6 +84,9 @@ func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func
 		r.maxOpen = maxRevisitedFiles
 	}
 	hashed := p.orderHashes() // again, as the reads may have been sorted
+	if fitsCache(run.Files, placedBytes(p.unplaced(true))) {
+		markFills(p.reads)
+	}
 	for i := range p.reads {
 		if p.reads[i].missing > 0 {
 			r.counts[p.reads[i].file].unread++
@@ -181,7 +184,7 @@ func (r *reader) start() error {
 func (r *reader) fill(to *target.Read, st step) (err error) {
 	of := &r.reads[st.read]
 	*to = target.Read{File: r.open[of.file], Rows: st.rows, Shared: of.shared}
-	to.Sums, to.Keep, to.Landing.Spacing = of.sums, of.keep, of.landing
+	to.Sums, to.Keep, to.Landing.Spacing, to.Fill = of.sums, of.keep, of.landing, of.fill
 	pos, end := st.pos, st.pos+bytesOf(st.rows) // among the read's packed bytes
 	switch {
 	case of.keep == dropAll:

@@ -85,7 +85,7 @@ func (r hostRequest) Route() gds.Route {
 
 // StartRead starts reads as one request.
 func (t Target) StartRead(ctx context.Context, reads ...Read) Request {
-	return t.start(ctx, false, slices.ContainsFunc(reads, func(r Read) bool { return r.Sums != nil || r.Indirect() }), reads)
+	return t.start(ctx, false, slices.ContainsFunc(reads, func(r Read) bool { return r.Extra != track.Extra{} }), reads)
 }
 
 // StartWrite starts writes as one request.

@@ -40,6 +40,7 @@ typedef void(*pcu_callback) PCU_CALLBACK_PARAMETERS;
 #define PCU_CONSTANTS(X)                         \
 	X(CUDA_SUCCESS, 0)                           \
 	X(CUDA_ERROR_INVALID_CONTEXT, 201)           \
+	X(CUDA_ERROR_NOT_READY, 600)                 \
 	X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)   \
 	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)         \
 	X(CU_STREAM_CAPTURE_STATUS_NONE, 0)          \
@@ -100,6 +101,7 @@ enum { PCU_CONSTANTS(PCU_DECLARE_CONSTANT) };
 	X(cuEventCreate, (pcu_event *, unsigned int))                                          \
 	X(cuEventDestroy_v2, (pcu_event))                                                      \
 	X(cuEventRecord, (pcu_event, pcu_stream))                                              \
+	X(cuEventQuery, (pcu_event))                                                           \
 	X(cuEventSynchronize, (pcu_event))
 
 // Many copies in one call. Only drivers for CUDA 13 and later have it.

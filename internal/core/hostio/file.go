@@ -29,10 +29,12 @@ type File struct {
 	storage   storage
 	reader    chan struct{} // full while a lane reads an InOrder file. Unlike a mutex, it serves the longest waiter first
 	readAhead sync.Once
-	sizeSeen  atomic.Int64
-	folder    string // where the file may have been created; cleared once that is durable
-	isDevice  bool
-	truncate  bool // O_TRUNC, which Register carries out
+	// worthCaching reports whether a later load would gain from finding the file in the page cache.
+	worthCaching func() bool
+	sizeSeen     atomic.Int64
+	folder       string // where the file may have been created; cleared once that is durable
+	isDevice     bool
+	truncate     bool // O_TRUNC, which Register carries out
 }
 
 // Alignment is what direct I/O needs, in bytes. All are powers of two.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"github.com/penstock-go/penstock/internal/core/commit"
@@ -129,6 +130,8 @@ func (s *System) newFile(name string, file *os.File, flag int, mode CacheMode, s
 	if f.storage = storageOf(f.buffered.FD); f.InOrder() {
 		f.reader = make(chan struct{}, 1)
 	}
+	// FUSE drops a file's pages when it is next opened, unless its server asks otherwise.
+	f.worthCaching = sync.OnceValue(func() bool { return f.storage == network || f.storage == local && !s.IsFastArray(f.Disk()) })
 	f.align, err = s.AskAlignment(f.buffered.FD)
 	f.Align = min(f.align.Write, hostmem.MaxAlign)
 	if f.Writable {

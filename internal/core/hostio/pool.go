@@ -82,6 +82,7 @@ func start(lane *Lane[chunk], b *track.Batch[[]Range]) {
 	e := &req.Extents[piece.Index]
 	t := Transfer{
 		File: r.File, Write: req.Write, Off: e.FileOffset(piece.Pos), Spacing: e.SpacingOf(piece), Shared: e.Shared,
+		Fill: req.Extra(piece.Index).Fill, Map: req.Extras != nil,
 	}
 	c := chunk{req: req, piece: piece}
 	if len(b.Pieces) > 1 || req.Extra(piece.Index).Indirect() {

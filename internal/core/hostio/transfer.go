@@ -23,6 +23,10 @@ type Transfer struct {
 	Spacing track.Spacing
 	// Shared has CacheAuto read through the page cache.
 	Shared bool
+	// Fill is that of [track.Extra].
+	Fill track.Stretch
+	// Map has a plain range copied out of a mapping of the file, where it is cached. Rows always are.
+	Map bool
 	// Urgent is set if a CUDA stream is held until the transfer ends.
 	Urgent bool
 	// KeepP has cached bytes read without offering the goroutine's P to others.
@@ -31,11 +35,13 @@ type Transfer struct {
 	N     int // bytes moved, from the start of Buf
 	Err   error
 	Tally route.Tally
+	// Filled is set if the transfer has waited for the disk to fill the page cache.
+	Filled bool
 
 	step          step
 	bounce        bounce
 	mustBounce    bool  // the kernel cannot do DMA to Buf
-	unmappedUntil int64 // rows before this offset have had their try through the mapping
+	unmappedUntil int64 // bytes before this offset have had their try through the mapping
 	stalls        int   // steps in a row that moved nothing
 }
 
@@ -68,9 +74,15 @@ func (t *Transfer) finished() bool { return t.Err != nil || t.N == len(t.Buf) }
 
 // plan chooses the next step. ownCopy says that no engine is forced on what is cached.
 func (t *Transfer) plan(ownCopy bool) {
-	if t.Spacing.Strided() {
-		t.planRows(ownCopy)
-	} else {
+	switch {
+	case ownCopy && t.planMapped():
+	case t.Spacing.Strided():
+		t.planRows()
+	case ownCopy && t.fills() && !t.File.Remote():
+		// A read fills small pages, which would keep the next huge page from being loaded as one.
+		off, n := t.inHugePage()
+		t.planRange(t.Buf[t.N:][:n], off)
+	default:
 		t.planRange(t.Buf[t.N:], t.Off+int64(t.N))
 	}
 }
@@ -105,7 +117,8 @@ func (t *Transfer) planRead(rest []byte, off int64) {
 		} else if f.Cache.Sampled() {
 			t.Tally.Note(noteSampled)
 		}
-		if state != pagecache.Cold {
+		if state != pagecache.Cold || t.fills() {
+			t.Filled = t.Filled || state == pagecache.Cold
 			t.step.cached = state == pagecache.Cached && !f.Cache.Sampled()
 			t.step.op.Buf, t.step.want = rest[:n], int(n)
 			return
@@ -255,34 +268,9 @@ func (t *Transfer) Run() {
 	}
 }
 
-// RunCached reads as much of the start of a plain range as is cached, partBytes at a time, and calls visit with where
-// each part began. It asks only once what is cached, and keeps the goroutine's P throughout.
-func (t *Transfer) RunCached(partBytes int, visit func(from int)) {
-	f := t.File
-	if f.mode == CacheDirect || f.Remote() {
-		return
-	}
-	state, cached := f.Cache.Run(t.Off, int64(len(t.Buf)))
-	if state != pagecache.Cached {
-		return
-	}
-	if f.mode == CacheAuto && f.Cache.Sampled() {
-		t.Tally.Note(noteSampled)
-	}
-	for t.N < int(cached) {
-		from := t.N
-		n := f.Cache.ReadCached(t.Buf[from:min(from+partBytes, int(cached))], t.Off+int64(from))
-		if n == 0 {
-			return
-		}
-		t.advance(n, route.Threads)
-		visit(from)
-	}
-}
-
 func (t *Transfer) runStep() {
 	if t.step.mapped {
-		t.runMapped()
+		t.runMapped(t.pack)
 		return
 	}
 	if t.KeepP && !t.Write && !t.step.direct {

@@ -13,13 +13,22 @@ import (
 // Room returns how many more bytes this process can take: the least that the machine, its cgroups and
 // "ulimit -v" allow. A limit that cannot be read, as on systems other than Linux, does not count.
 func Room(root fs.FS) int64 {
-	room := int64(math.MaxInt)
-	if kib, ok := numberAfter(root, "proc/meminfo", "MemAvailable:"); ok {
-		room = kib << 10
-	}
+	room := physicalRoom(root)
 	if limit, ok := numberAfter(root, "proc/self/limits", "Max address space"); ok {
 		usedKiB, _ := numberAfter(root, "proc/self/status", "VmSize:")
 		room = min(room, max(limit-usedKiB<<10, largestSpare()))
+	}
+	return max(room, 0)
+}
+
+// CacheRoom returns how many bytes of files can stay in the page cache, those that are there now included. It leaves a
+// tenth of the memory that could be had to other files, and to the process.
+func CacheRoom(root fs.FS) int64 { return physicalRoom(root) / 10 * 9 }
+
+func physicalRoom(root fs.FS) int64 {
+	room := int64(math.MaxInt)
+	if kib, ok := numberAfter(root, "proc/meminfo", "MemAvailable:"); ok {
+		room = kib << 10
 	}
 	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(groups)) {
@@ -45,20 +54,24 @@ func RoomFor(need int64) int64 {
 // A cgroupLayout says where one version of cgroups keeps its figures.
 type cgroupLayout struct {
 	mount, limitFile string
-	anonymousKey     string // in memory.stat. The page cache is left out, because it gives way.
+	// usedKeys are in memory.stat: anonymous memory, and tmpfs with shared memory. The rest of the page cache gives way.
+	usedKeys []string
 }
 
 var (
-	cgroupV1 = cgroupLayout{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "}
-	cgroupV2 = cgroupLayout{"sys/fs/cgroup", "memory.max", "anon "}
+	cgroupV1 = cgroupLayout{"sys/fs/cgroup/memory", "memory.limit_in_bytes", []string{"total_rss ", "total_shmem "}}
+	cgroupV2 = cgroupLayout{"sys/fs/cgroup", "memory.max", []string{"anon ", "shmem "}}
 )
 
 func (l cgroupLayout) room(root fs.FS, group string) int64 {
 	room := int64(math.MaxInt64)
 	for group = path.Join("/", strings.TrimSpace(group)); ; group = path.Dir(group) {
 		if limit, ok := numberAfter(root, path.Join(l.mount, group, l.limitFile), ""); ok {
-			used, _ := numberAfter(root, path.Join(l.mount, group, "memory.stat"), l.anonymousKey)
-			room = min(room, limit-used)
+			for _, key := range l.usedKeys {
+				used, _ := numberAfter(root, path.Join(l.mount, group, "memory.stat"), key)
+				limit -= used
+			}
+			room = min(room, limit)
 		}
 		if group == "/" {
 			return room

@@ -19,13 +19,13 @@ func TestHostRoom(t *testing.T) {
 			"proc/self/cgroup":                 "0::/pod/job\n",
 			"sys/fs/cgroup/pod/job/memory.max": "max\n",
 			"sys/fs/cgroup/pod/memory.max":     "900\n",
-			"sys/fs/cgroup/pod/memory.stat":    "anon_thp 7\nanon 100\nfile 800\n",
-		}, 800},
+			"sys/fs/cgroup/pod/memory.stat":    "anon_thp 7\nanon 100\nfile 800\nshmem 300\nshmem_thp 9\n",
+		}, 500},
 		"a container's own cgroup, version 1": {map[string]string{
 			"proc/self/cgroup":                           "5:cpu:/other\n4:memory:/docker/abc\n",
 			"sys/fs/cgroup/memory/memory.limit_in_bytes": "700\n",
-			"sys/fs/cgroup/memory/memory.stat":           "total_rss 200\n",
-		}, 500},
+			"sys/fs/cgroup/memory/memory.stat":           "total_rss 200\ntotal_shmem 50\n",
+		}, 450},
 	} {
 		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemFree: 1 kB\nMemAvailable:    1000 kB\n")}}
 		for path, text := range tc.files {

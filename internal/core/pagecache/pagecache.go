@@ -33,3 +33,19 @@ func (m *Map) Run(off, n int64) (State, int64) {
 		n = half
 	}
 }
+
+// CachedBytes returns about how many of a file's size bytes are cached, or false if the kernel will not say.
+func (m *Map) CachedBytes(size int64) (cached int64, known bool) {
+	// Where the answers are samples, each miss loads a page, so there are few.
+	step := max(size/256, HugeBytes)
+	for off := int64(0); off < size; {
+		state, n := m.Run(off, min(step, size-off))
+		if state == Unknown {
+			return 0, false
+		} else if state == Cached {
+			cached += n
+		}
+		off += n
+	}
+	return cached, true
+}

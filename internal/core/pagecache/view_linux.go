@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +24,11 @@ type view struct {
 	visited atomic.Int64 // bytes since the pages were last unmapped
 }
 
-func (v *view) open(fd int, size int64) {
+func (v *view) open(fd int, size int64, inMemory bool) {
+	// On tmpfs, a fault in a hole allocates a page, which a read does not.
+	if st := (unix.Stat_t{}); inMemory && (unix.Fstat(fd, &st) != nil || st.Blocks*512 < size) {
+		return
+	}
 	// Under "ulimit -v" the mapping could take the room that the Go heap needs next, which is fatal.
 	if hostmem.AddressSpaceIsLimited() {
 		return
@@ -40,7 +45,7 @@ func (v *view) open(fd int, size int64) {
 
 // pages returns the mapped pages of n bytes at off, or nil. size is the file's length.
 func (m *Map) pages(off, n, size int64) []byte {
-	m.view.mapping.Do(func() { m.view.open(m.fd, size) })
+	m.view.mapping.Do(func() { m.view.open(m.fd, size, m.method.Load() == inMemory) })
 	if off+n > int64(len(m.view.bytes)) {
 		return nil
 	}
@@ -59,10 +64,8 @@ func (m *Map) LoadHuge(off, size int64) {
 	}
 }
 
-// Visit shows read the n cached bytes at off, in place. size is the file's length. It reports false if they
-// are not all cached, the file cannot be mapped, or read did not finish, as when the file has shrunk. Even
-// after true, the bytes of the last page that are past the end of a shrunken file
-// have been shown as zeros.
+// Visit shows read the n cached bytes at off, in place. size is the file's length. It reports false if they are not all
+// cached, the file cannot be mapped safely, or read did not see them all, as when the file has shrunk.
 func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 	if m.state(off, n) != Cached {
 		return false
@@ -74,6 +77,9 @@ func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 	if m.view.visited.Add(n) > maxVisitedBytes {
 		m.view.visited.Store(n)
 		_ = unix.Madvise(m.view.bytes, unix.MADV_DONTNEED) // the pages stay cached, and other visitors fault them in again
+	}
+	if sigbusHandler() != goSigbusHandler {
+		return false
 	}
 	// One call costs less than the faults. Kernels before 5.14 do not know it.
 	if err := unix.Madvise(pages, unix.MADV_POPULATE_READ); err != nil && err != unix.EINVAL {
@@ -87,7 +93,20 @@ func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 		}
 	}()
 	read(m.view.bytes[off : off+n])
-	return true
+	// Within the last page, the bytes beyond the end of a file that has shrunk raise no fault. They read as zeros.
+	var st unix.Stat_t
+	return unix.Fstat(m.fd, &st) == nil && (st.Size >= off+n || st.Mode&unix.S_IFMT == unix.S_IFBLK)
+}
+
+// A mapping raises SIGBUS if its file shrinks, and Visit can recover from that only under Go's own handler. A program that
+// hosts this code can replace the handler at any time, as Python's faulthandler does.
+var goSigbusHandler = sigbusHandler()
+
+func sigbusHandler() uintptr {
+	var action [8]uintptr // room for the kernel's struct sigaction, which starts with the handler
+	const maskBytes = 8
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGBUS), 0, uintptr(unsafe.Pointer(&action)), maskBytes, 0, 0)
+	return action[0]
 }
 
 // Close ends the mapping that Visit made. Nothing else may be using m.

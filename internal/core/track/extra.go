@@ -15,7 +15,16 @@ type Extra struct {
 	Keep *Rows
 	// Landing is where the packed bytes of a read go in their buffer, if it has gaps.
 	Landing Landing
+	// Fill, unless it is empty, has CacheAuto leave the extent in the page cache. It is the stretch of the file around the
+	// extent that is all wanted there, so that it can be read in huge pages.
+	Fill Stretch
 }
+
+// A Stretch is the bytes of a file from Off up to End.
+type Stretch struct{ Off, End int64 }
+
+// Empty reports whether it has no bytes.
+func (s Stretch) Empty() bool { return s.End <= s.Off }
 
 // Indirect reports whether a read has to pass through other memory on its way to the buffer.
 func (x Extra) Indirect() bool { return x.Keep != nil || x.Landing.Strided() }
@@ -62,6 +71,24 @@ func (r *Request) Kept(index int, pos, n int64) (keptPos, keptLen int64) {
 	}
 	off := r.Extents[index].Off + pos
 	return keep.bytesBefore(off), keep.bytesBefore(off+n) - keep.bytesBefore(off)
+}
+
+// CopyKept copies from, which is an extent's bytes from pos on, but may leave out those that Pack will drop.
+func (r *Request) CopyKept(index int, pos int64, to, from []byte) {
+	keep := r.Extra(index).Keep
+	if keep == nil {
+		copy(to, from)
+		return
+	}
+	keptPos, n := r.Kept(index, pos, int64(len(from)))
+	if n == 0 {
+		return
+	}
+	at := keep.Off + Spacing{keep.Size, keep.Stride}.Distance(keptPos) - r.Extents[index].Off - pos
+	for row := keep.Size - keptPos%keep.Size; n > 0; row = keep.Size {
+		n -= int64(copy(to[at:], from[at:at+min(row, n)]))
+		at += row + keep.Stride - keep.Size
+	}
 }
 
 // Pack drops from read, which is an extent's bytes from pos on, those that the extent does not keep. It works in place,

@@ -71,6 +71,13 @@ func SetDelay(d time.Duration) (previous time.Duration) {
 	return time.Duration(control("set_delay", int64(d)))
 }
 
+// TranslateHostAddresses makes the devices like those under WSL2, which have an address of their own for registered host
+// memory, until the function that it returns is called.
+func TranslateHostAddresses() (restore func()) {
+	control("set_translates", 1)
+	return func() { control("set_translates", 0) }
+}
+
 // Usage is what the process holds. It can be compared, and is zero when nothing is held.
 type Usage struct {
 	Allocations, Streams, Events int

@@ -111,6 +111,8 @@ API cuMemcpyBatchAsync_v2(devptr *to, devptr *from, size_t *sizes, size_t count,
 	BEGIN(NEEDS_CONTEXT);
 	if (kinds != 1 || firsts[0] != 0 || attributes[0] != 1)
 		return misuse(&c, INVALID_VALUE, "the sources are not in stream order");
+	if (state.translates_host_addresses)
+		return misuse(&c, INVALID_VALUE, "the device cannot use host addresses, and a real one would fault");
 	while (count-- > 0) {
 		region *source = find_region(from[count]);
 		if (!source || source->kind == HOST)

@@ -90,6 +90,9 @@ API cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
 	case 76:
 		*value = 0;
 		return OK;
+	case 91: // the device can use the host's address of registered memory
+		*value = !state.translates_host_addresses;
+		return OK;
 	}
 	return INVALID_VALUE;
 }

@@ -84,7 +84,7 @@ struct op {
 extern struct state {
 	pthread_mutex_t lock;
 	pthread_cond_t progress; // an operation finished, or the driver is free again
-	bool initialized, one_connection, draining;
+	bool initialized, one_connection, draining, translates_host_addresses;
 	int device_count;
 	int64_t capacity, delay_ns, pending, calls, pinned_traffic, pageable_traffic;
 	device devices[MAX_DEVICES];

@@ -106,6 +106,11 @@ CONTROL(set_delay) {
 	return before;
 }
 
+CONTROL(set_translates) {
+	state.translates_host_addresses = words[0];
+	return 0;
+}
+
 CONTROL(usage) {
 	for (device *d = state.devices; d < state.devices + MAX_DEVICES; d++) {
 		int64_t row[] = {d->allocations, d->bytes, d->pinned, d->streams, d->events, d->retains, d->touched};

@@ -148,6 +148,12 @@ API cuEventRecord(object *event, object *stream) {
 	return OK;
 }
 
+API cuEventQuery(object *event) {
+	BEGIN(NEEDS_CONTEXT | UNSAFE);
+	TRY(check_own(&c, event, EVENT));
+	return passed(event->last) ? OK : NOT_READY;
+}
+
 API cuEventSynchronize(object *event) {
 	BEGIN(NEEDS_CONTEXT | ACTS_ANYWAY | UNSAFE);
 	TRY(check_own(&c, event, EVENT));

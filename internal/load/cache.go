@@ -1,0 +1,51 @@
+package load
+
+import (
+	"os"
+
+	"github.com/penstock-go/penstock/internal/core/hostmem"
+	"github.com/penstock-go/penstock/internal/core/track"
+	"github.com/penstock-go/penstock/internal/storage"
+)
+
+// maxFilledGap is the widest gap between two reads that is cached along with them, such as the padding between tensors.
+const maxFilledGap = 64 << 10
+
+// fitsCache reports whether all of a model's local files can stay in the page cache, beside hostBytes of its tensors. It
+// goes by the whole model, as the ranks of a machine share one cache. A model that does not fit would push out all else,
+// and its own start too, so that the next load would gain nothing.
+func fitsCache(files []*storage.Object, hostBytes int64) bool {
+	var need int64
+	for _, f := range files {
+		if f != nil && f.Local() {
+			need += min(f.Size(), maxTotalBytes-need)
+		}
+	}
+	return need > 0 && need+hostBytes <= hostmem.CacheRoom(os.DirFS("/"))
+}
+
+// markFills has the reads leave their bytes in the page cache, and gives each the unbroken stretch that it is part of.
+func markFills(reads []read) {
+	for len(reads) > 0 {
+		stretch, n := track.Stretch{Off: reads[0].rows.Off, End: reads[0].rows.Off}, 0
+		for ; n < len(reads) && reads[n].file == reads[0].file; n++ {
+			rows := reads[n].rows
+			if bytesOf(rows) == 0 {
+				continue
+			}
+			if rows.Off < stretch.Off || rows.Off-stretch.End > maxFilledGap {
+				break
+			}
+			if rows.Count > 1 && rows.Stride-rows.Size > maxFilledGap {
+				stretch.End = max(stretch.End, rows.Off+rows.Size)
+				n++
+				break
+			}
+			stretch.End = max(stretch.End, endOf(rows))
+		}
+		for i := range n {
+			reads[i].fill = stretch
+		}
+		reads = reads[n:]
+	}
+}
