@@ -174,7 +174,7 @@ func (s *share) sumReplicas() {
 	for _, f := range s.files {
 		for i, slot := range f.Slots {
 			if pieces[i].Holders > 1 {
-				pieces[i].Sum = slot.Sums.Total()
+				pieces[i].Sum, _ = slot.Sums.Total() // a file is published only when it is whole
 			}
 		}
 		pieces = pieces[len(f.Slots):]

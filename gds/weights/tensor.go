@@ -11,7 +11,7 @@ type Handle interface{ track.Handle }
 // A DType is how a tensor's elements are stored, by its name in safetensors or ggml: "BF16", "Q4_K". Package gguf has
 // constants for the quantized ones. It has two methods:
 //
-//	Bits() int                      // of one element; 0 if it is quantized or unknown
+//	Bits() int                      // of one element; 0 if safetensors lacks the type, as it does the quantized ones
 //	Block() (elements, bytes int64) // the fewest elements that take whole bytes; zeros if it is unknown
 type DType = tensor.DType
 
@@ -39,6 +39,8 @@ const (
 	F64        = tensor.F64
 	I64        = tensor.I64
 	U64        = tensor.U64
+	C32        = tensor.C32  // only in PyTorch's files
+	C128       = tensor.C128 // likewise
 )
 
 // Info describes a tensor, whose elements are little-endian and in row-major order. Its method Size returns the length

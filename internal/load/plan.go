@@ -23,10 +23,11 @@ type Selected struct {
 	OnHost bool
 
 	// NewPlan sets these.
-	Bytes      int64
-	Unverified int64 // bytes that will be compared with no checksum
-	checks     []check
-	missing    int64 // bytes of its reads that have not arrived
+	Bytes         int64
+	Unverified    int64 // bytes that will be compared with no checksum
+	checks        []check
+	storageChecks []*storageCheck
+	missing       int64 // bytes of its reads that have not arrived
 }
 
 func (s *Selected) memory() target.Data { return tensor.Memory(s.Data) }
@@ -47,9 +48,10 @@ type Plan struct {
 	Bytes   int64 // of all the tensors
 
 	rules     Rules
-	reads     []read // in the order of the tensors. Each has at least one, which may be empty
-	readBytes int64  // more than Bytes, if blocks are completed for their checksums
-	oneOfMany bool   // other ranks are probably loading the same files
+	reads     []read    // in the order of the tensors. Each has at least one, which may be empty
+	readBytes int64     // more than Bytes, if blocks are completed for their checksums
+	covers    coverList // while the plan is made
+	oneOfMany bool      // other ranks are probably loading the same files
 }
 
 // A read is rows of one file, and their place in a tensor.
@@ -63,6 +65,7 @@ type read struct {
 	fill    track.Stretch // empty unless it is to stay in the page cache
 	at      int64         // in the tensor's memory
 	landing track.Spacing // if it has gaps there
+	gather  *gather       // in place of those two, for a piece that has strides
 	missing int64         // bytes that have not arrived
 }
 
@@ -84,28 +87,45 @@ func NewPlan(tensors []Selected, rules Rules) (*Plan, error) {
 		}
 		p.Bytes += t.Bytes
 	}
-	p.oneOfMany = mostlySliced(tensors)
+	p.oneOfMany, p.covers.partial = mostlySliced(tensors), map[*tensor.Piece]*cover{}
 	for i := range tensors {
 		if err := p.addTensor(i); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w: %w", tensor.Clip(tensors[i].Entry.Name), err, fs.ErrInvalid)
 		}
 	}
+	p.addStorageChecks(p.covers.all)
+	p.covers = coverList{}
 	hashed := p.orderHashes()
 	for i := 0; i < len(p.reads) && len(hashed) > 0; i++ {
 		if r := &p.reads[i]; hashed[r.file] != nil && r.sums == nil {
-			tensors[r.tensor].Unverified -= bytesOf(r.rows)
+			tensors[r.tensor].Unverified -= r.tensorBytes()
 		}
 	}
-	for i := range tensors {
-		if t := &tensors[i]; rules.RequireSums && t.Unverified > 0 {
-			why := "it has no checksums, and VerifyAll asks for them"
-			if rules.Hashes != nil && rules.Hashes[t.Entry.Pieces[0].File].Stated() {
-				why += ". Its file's hash counts only for a load that reads all of the file"
-			}
-			return nil, fmt.Errorf("tensor %q: %s: %w", tensor.Clip(t.Entry.Name), why, fs.ErrInvalid)
+	for i := 0; i < len(tensors) && rules.RequireSums; i++ {
+		if t := &tensors[i]; t.Unverified > 0 {
+			return nil, fmt.Errorf("tensor %q: %s: %w", tensor.Clip(t.Entry.Name), p.whyUnverified(t.Entry), fs.ErrInvalid)
 		}
 	}
 	return p, checkOverlaps(tensors)
+}
+
+func (p *Plan) whyUnverified(e *tensor.Entry) string {
+	why := "it has no checksums, and VerifyAll asks for them"
+	switch {
+	case slices.ContainsFunc(e.Pieces, func(p tensor.Piece) bool { return p.Storage != nil }):
+		why += ". Its storage's checksum counts only for a load that reads all of the storage"
+	case p.rules.Hashes != nil && p.rules.Hashes[e.Pieces[0].File].Stated():
+		why += ". Its file's hash counts only for a load that reads all of the file"
+	}
+	return why
+}
+
+// tensorBytes returns how much of its tensor a read without keep fills.
+func (r *read) tensorBytes() int64 {
+	if r.gather != nil {
+		return r.gather.Bytes()
+	}
+	return bytesOf(r.rows)
 }
 
 // mostlySliced reports whether a load leaves out parts of entries that make up most of what it touches, as one rank of a
@@ -131,8 +151,7 @@ func (p *Plan) addTensor(i int) error {
 	t, first := &p.Tensors[i], len(p.reads)
 	wanted := tensor.Box{Start: t.Start, Shape: t.Shape}
 	for k := range t.Entry.Pieces {
-		piece := &t.Entry.Pieces[k]
-		if err := t.Entry.EachCopy(piece, wanted, t.Strides, func(c tensor.Copy) { p.addCopy(i, piece, c) }); err != nil {
+		if err := p.addPiece(i, &t.Entry.Pieces[k], wanted); err != nil {
 			return fmt.Errorf("the slice %v: %w", wanted, err)
 		}
 	}
@@ -144,6 +163,19 @@ func (p *Plan) addTensor(i int) error {
 		p.add(empty)
 	}
 	return nil
+}
+
+func (p *Plan) addPiece(i int, piece *tensor.Piece, wanted tensor.Box) (err error) {
+	t, first := &p.Tensors[i], len(p.reads)
+	if piece.Strides == nil {
+		err = t.Entry.EachCopy(piece, wanted, t.Strides, func(c tensor.Copy) { p.addCopy(i, piece, c) })
+	} else if piece.Meets(wanted) {
+		err = p.addGather(i, piece, wanted)
+	}
+	if piece.Storage != nil && p.rules.Verify && len(p.reads) > first {
+		p.covers.add(piece, use{i, piece.Common(wanted), first, len(p.reads)})
+	}
+	return err
 }
 
 func (p *Plan) addCopy(i int, piece *tensor.Piece, c tensor.Copy) {

@@ -59,6 +59,8 @@ type reader struct {
 	reported   int64 // by reportUntil
 	route      gds.Route
 
+	scratchBytes int64 // of the gathers in flight
+
 	hashers map[int]*fileHasher // by file
 	hashing sync.WaitGroup
 	damaged map[int]bool // the files of which OnDamage has been told
@@ -107,7 +109,7 @@ func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.scheduler = newScheduler(p.reads, jobBytes, inOrder, func(next *read) bool {
-		if next.missing > 0 && !r.ensureOpen(next.file) || inOrder && !place(next.tensor) {
+		if r.mustWaitForScratch(next) || next.missing > 0 && !r.ensureOpen(next.file) || inOrder && !place(next.tensor) {
 			return false
 		}
 		if next.missing > 0 {
@@ -187,6 +189,11 @@ func (r *reader) fill(to *target.Read, st step) (err error) {
 	to.Sums, to.Keep, to.Landing.Spacing, to.Fill = of.sums, of.keep, of.landing, of.fill
 	pos, end := st.pos, st.pos+bytesOf(st.rows) // among the read's packed bytes
 	switch {
+	case of.gather != nil:
+		if to.Into.Host, err = r.scratchOf(of); err == nil {
+			to.Into.Host = to.Into.Host[pos:end]
+		}
+		return err
 	case of.keep == dropAll:
 		to.Into.Host = []byte{}
 		return nil
@@ -229,6 +236,9 @@ func (r *reader) finishOldest() (arrived []int, err error) {
 			of.sums = nil
 			r.counts[of.file].unread--
 			r.counts[of.file].begun--
+			if of.gather != nil && err == nil {
+				err = r.finishGather(of)
+			}
 		}
 		t := &r.Tensors[of.tensor]
 		if t.missing -= bytesOf(st.rows); t.missing == 0 {

@@ -84,7 +84,7 @@ func (r *reader) verify(t *Selected) error {
 		}
 	}
 	t.checks = nil
-	return nil
+	return r.verifyStorages(t)
 }
 
 // compare reports the first damaged block.

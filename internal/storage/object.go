@@ -96,6 +96,22 @@ func (o *Object) ReadAt(p []byte, off int64) (int, error) {
 	return o.file.ReadAt(p, off)
 }
 
+// ReadExactly fills p, and fetches nothing ahead from a server. Unlike ReadAt, several goroutines may call it at once.
+func (o *Object) ReadExactly(p []byte, off int64) (err error) {
+	if err := o.in.Err(); err != nil || len(p) == 0 {
+		return err
+	}
+	if o.source != nil {
+		err = o.source.ReadAt(o.source.ctx, p, off)
+	} else {
+		_, err = o.file.ReadAt(p, off)
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("the file shrank while it was being read: %w", io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
 // Section is [io.NewSectionReader] for a header whose length is known. If r is an Object on a server, that fetches
 // the section in large steps, and nothing beyond it.
 func Section(r io.ReaderAt, off, n int64) *io.SectionReader {

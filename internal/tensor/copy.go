@@ -11,7 +11,7 @@ import (
 // from the start of the destination.
 type Copy struct{ From, To aio.Rows }
 
-// EachCopy visits the copies that bring what the piece p has of the box wanted, into memory with those strides (nil for
+// EachCopy visits the copies that bring what the packed piece p has of the box wanted, into memory with those strides (nil for
 // packed). Nearly always there is one copy, or none.
 func (e *Entry) EachCopy(p *Piece, wanted Box, strides []int64, visit func(Copy)) error {
 	if !p.Meets(wanted) {

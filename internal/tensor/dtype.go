@@ -29,7 +29,13 @@ const (
 	U64        DType = "U64"
 )
 
-// Bits returns the size of one element. It is 0 for a quantized or unknown type.
+// PyTorch's complex types that safetensors lacks.
+const (
+	C32  DType = "C32"
+	C128 DType = "C128"
+)
+
+// Bits returns the size of one element. It is 0 for a type that safetensors lacks, such as a quantized one.
 func (d DType) Bits() int {
 	switch d {
 	case F4:
@@ -48,8 +54,10 @@ func (d DType) Bits() int {
 	return 0
 }
 
-// quantized has the block types of ggml.
-var quantized = map[DType]struct{ elements, bytes int64 }{
+// otherTypes has those that safetensors lacks. Most are the block types of ggml.
+var otherTypes = map[DType]struct{ elements, bytes int64 }{
+	C32: {1, 4}, C128: {1, 16},
+
 	"Q4_0": {32, 18}, "Q4_1": {32, 20}, "Q5_0": {32, 22}, "Q5_1": {32, 24},
 	"Q8_0": {32, 34}, "Q8_1": {32, 36}, "Q1_0": {128, 18}, "Q2_0": {64, 18},
 
@@ -69,7 +77,7 @@ var quantized = map[DType]struct{ elements, bytes int64 }{
 func (d DType) Block() (elements, bytes int64) {
 	bits := int64(d.Bits())
 	if bits == 0 {
-		return quantized[d].elements, quantized[d].bytes
+		return otherTypes[d].elements, otherTypes[d].bytes
 	}
 	for elements = 1; elements*bits%8 != 0; {
 		elements++

@@ -12,13 +12,23 @@ type Entry struct {
 	Pieces []Piece // they cover the shape exactly once; most tensors have one
 }
 
-// A Piece is a box of an entry, which lies packed in one of the model's files. The format has checked that it lies within
+// A Piece is a box of an entry, which lies in one of the model's files. The format has checked that it lies within
 // that file.
 type Piece struct {
 	Box
-	File      int // its index among the model's files
+	File      int   // its index among the model's files
+	Off, Size int64 // from its first element to the end of its last
+	// Strides is nil if the piece lies packed. Otherwise it has the distance from each index of a dimension to the next, in any
+	// order, and perhaps 0. They count the type's blocks, which lie along the last dimension. Such a piece has no Sums.
+	Strides []int64
+	Sums    Sums
+	Storage *Storage // in place of Sums; nil for none
+}
+
+// A Storage is bytes of a file that have one checksum together, as a zip entry does. The pieces within it share the pointer.
+type Storage struct {
 	Off, Size int64
-	Sums      Sums
+	CRC32     uint32 // with the IEEE polynomial
 }
 
 // Sums are the CRC32C of each block of a piece. The zero Sums are none.

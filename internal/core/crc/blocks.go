@@ -27,11 +27,18 @@ func (g Grid) Around(off, n int64) (around Grid, first int64) {
 // Blocks collects the checksums of a grid. Each of its bytes may be added once.
 type Blocks struct {
 	Grid
+	code   *code
 	states []atomic.Uint64 // the bytes seen in the high half, and what they add to the CRC in the low
 }
 
 // NewBlocks returns blocks that have seen nothing.
-func NewBlocks(g Grid) *Blocks { return &Blocks{g, make([]atomic.Uint64, g.Count())} }
+func NewBlocks(g Grid) *Blocks { return &Blocks{g, castagnoliCode(), make([]atomic.Uint64, g.Count())} }
+
+// NewIEEE is NewBlocks for the CRC-32 of the size bytes at off, which [Blocks.Total] then gives.
+func NewIEEE(off, size int64) *Blocks {
+	g := Grid{off, size, MaxBlockBytes}
+	return &Blocks{g, ieeeCode(), make([]atomic.Uint64, g.Count())}
+}
 
 // Add takes the bytes at off of the file, which are within the grid. Any goroutine may call it.
 func (b *Blocks) Add(off int64, p []byte) {
@@ -39,7 +46,7 @@ func (b *Blocks) Add(off int64, p []byte) {
 		start, size := b.Block(i)
 		left := start + size - off
 		n := min(left, int64(len(p)))
-		added := uint64(shift(Of(p[:n]), uint32(left-n)))
+		added := uint64(b.code.shift(b.code.of(p[:n]), uint32(left-n)))
 		for state := &b.states[i]; ; {
 			old := state.Load()
 			if state.CompareAndSwap(old, (old^added)+uint64(n)<<32) {
@@ -50,19 +57,22 @@ func (b *Blocks) Add(off int64, p []byte) {
 	}
 }
 
-// Sum returns the CRC32C of block i, if all of that block has been added.
+// Sum returns the CRC of block i, if all of that block has been added.
 func (b *Blocks) Sum(i int64) (sum uint32, whole bool) {
 	state := b.states[i].Load()
 	_, size := b.Block(i)
 	return uint32(state), int64(state>>32) == size
 }
 
-// Total returns the CRC32C of the whole grid, all of which has been added. It does not depend on the size of the blocks.
-func (b *Blocks) Total() (total uint32) {
+// Total returns the CRC of all the blocks together, if all of each has been added.
+func (b *Blocks) Total() (total uint32, whole bool) {
 	for i := range b.Count() {
-		sum, _ := b.Sum(i)
+		sum, whole := b.Sum(i)
+		if !whole {
+			return 0, false
+		}
 		_, size := b.Block(i)
-		total = shift(total, uint32(size)) ^ sum
+		total = b.code.shift(total, uint32(size)) ^ sum
 	}
-	return total
+	return total, true
 }

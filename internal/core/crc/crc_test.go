@@ -52,6 +52,22 @@ func TestFragmentsInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestTotalOfAStretchOfSeveralBlocks(t *testing.T) {
+	data := testkit.Random(3, 1<<20+7)
+	const repeats = MaxBlockBytes>>20 + 2
+	b, want := NewIEEE(5, repeats*int64(len(data))), crc32.NewIEEE()
+	for i := range int64(repeats) {
+		if _, whole := b.Total(); whole {
+			t.Fatalf("it passes for whole with %d of %d fragments", i, repeats)
+		}
+		b.Add(5+(repeats-1-i)*int64(len(data)), data)
+		_, _ = want.Write(data)
+	}
+	if got, whole := b.Total(); !whole || got != want.Sum32() {
+		t.Errorf("got %08x, %v, want %08x", got, whole, want.Sum32())
+	}
+}
+
 func BenchmarkBlocks(b *testing.B) {
 	data := testkit.Random(1, 256<<10)
 	b.SetBytes(int64(len(data)))
