@@ -112,6 +112,8 @@ linters:
             - github.com/penstock-go/penstock/internal/base/modelfile$
             - github.com/penstock-go/penstock/internal/core/
             - github.com/penstock-go/penstock/internal/format$
+            - github.com/penstock-go/penstock/internal/format/pickle$
+            - github.com/penstock-go/penstock/internal/format/safetensors$ # for the index and the names, which PyTorch's files share
             - github.com/penstock-go/penstock/internal/storage$
             - github.com/penstock-go/penstock/internal/tensor$
         save:

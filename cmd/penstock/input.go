@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -92,6 +93,9 @@ func (env *environment) openModel(ctx context.Context, in input) (*weights.Sourc
 	remarkOnFirst(env, "note", c.PassedOver, "tensors were passed over", func(e weights.Entry) string {
 		return fmt.Sprintf("passed over tensor %q in %s, as the index does not list it there", shorten(e.Name), e.File)
 	})
+	if len(c.NonTensors) > 0 {
+		env.remark("note", "passed over what is not a tensor: "+describeNonTensors(c.NonTensors))
+	}
 	remarkOnFirst(env, "warning", c.Conflicts, "metadata keys disagree", func(c weights.Conflict) string {
 		return fmt.Sprintf("%s and %s disagree on the metadata %q, as when they come from different saves", c.Files[0], c.Files[1], shorten(c.Key))
 	})
@@ -99,6 +103,18 @@ func (env *environment) openModel(ctx context.Context, in input) (*weights.Sourc
 		env.remark("warning", text)
 	}
 	return src, c, nil
+}
+
+func describeNonTensors(all []weights.NonTensor) string {
+	const most = 5
+	var first []string
+	for _, value := range all[:min(len(all), most)] {
+		first = append(first, fmt.Sprintf("%s (%s)", shorten(value.Name), value.Type))
+	}
+	if len(all) > most {
+		first = append(first, fmt.Sprintf("and %d more, which 'penstock inspect' lists", len(all)-most))
+	}
+	return strings.Join(first, ", ")
 }
 
 // remarkOnFirst describes the first things, and counts the rest.

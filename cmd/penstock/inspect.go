@@ -16,7 +16,7 @@ import (
 
 var inspectCommand = command{
 	name:    "inspect",
-	summary: "Check a safetensors or GGUF model, and list its tensors without loading them",
+	summary: "Check a safetensors, GGUF or PyTorch model, and list its tensors without loading them",
 	usage:   "PATH|ADDRESS [--variant NAME] [--json]",
 	example: "penstock inspect models/llama\npenstock inspect llama-Q4_K_M.gguf --json\npenstock inspect hf://owner/model",
 	setup: func(fs *pflag.FlagSet) runFunc {
@@ -25,7 +25,7 @@ var inspectCommand = command{
 		asJSON := fs.Bool("json", false, "print the list as JSON")
 		return func(ctx context.Context, env *environment, args []string) error {
 			if len(args) == 0 {
-				return usageErrorf("name a safetensors or GGUF file, an index or a model folder")
+				return usageErrorf("name a safetensors, GGUF or PyTorch file, an index or a model folder")
 			}
 			if err := refuseArguments(args[1:]); err != nil {
 				return err
@@ -83,6 +83,13 @@ func writeContentsJSON(ctx context.Context, w io.Writer, c *weights.Contents) er
 		}
 		s.texts("metadata_types", types)
 	}
+	if len(c.NonTensors) > 0 {
+		types := make(map[string]string, len(c.NonTensors))
+		for _, value := range c.NonTensors {
+			types[value.Name] = value.Type
+		}
+		s.texts("non_tensors", types)
+	}
 	s.tensors(len(c.Tensors), func(i int) tensorReport {
 		t := describeTensor(c.Tensors[i].Info, c.Tensors[i].File)
 		t.Offset = c.Tensors[i].Offset
@@ -102,6 +109,12 @@ func writeContents(ctx context.Context, w io.Writer, c *weights.Contents) error 
 		fmt.Fprintln(out, printable(rest[0].File))
 		writeTensorTable(ctx, out, rest[:n])
 		rest = rest[n:]
+	}
+	if len(c.NonTensors) > 0 {
+		fmt.Fprintln(out, "Not tensors, and not loaded")
+	}
+	for _, value := range c.NonTensors {
+		writePrintable(out, "  ", value.Name+": "+value.Type, "\n")
 	}
 	if len(c.Metadata) > 0 {
 		fmt.Fprintln(out, "Metadata")

@@ -49,7 +49,7 @@ func (o *loadOptions) examine(ctx context.Context, env *environment, f *loadedFi
 	case o.shard != nil && (format != "" || strings.HasSuffix(strings.ToLower(in.name), ".json")):
 		return o.examineModel(ctx, env, f, in)
 	case o.shard != nil:
-		return usageErrorf("--shard-dim divides tensors, and %s is not a safetensors or GGUF file, an index or a model folder", f.Path)
+		return usageErrorf("--shard-dim divides tensors, and %s is not a safetensors, GGUF or PyTorch file, an index or a model folder", f.Path)
 	case format != "":
 		env.remark("note", fmt.Sprintf("%s looks like a %s model, and is loaded as plain bytes, unchecked. Add --model to load its tensors", f.Path, format))
 	}

@@ -144,10 +144,12 @@ func (r *verifyReport) text() string {
 	fmt.Fprintf(&b, "Read %s of %s: %s\n", english.Plural(r.Tensors, "tensor", ""), printable(r.Path), r.speed)
 	switch {
 	case len(r.Damaged) > 0:
-	case r.Checksums:
+	case r.Checksums && r.Unverified == 0:
 		b.WriteString("Every byte matches its checksum.\n")
 	case r.Unverified == 0 && r.Bytes > 0:
 		b.WriteString("Every file matches the hash that its source states.\n")
+	case r.Checksums:
+		fmt.Fprintf(&b, "Some tensors are views of a part of a storage, whose checksum is for all of it: %d bytes are unverified, and the rest match.\n", r.Unverified)
 	case r.Unverified == r.Bytes:
 		b.WriteString("It has no checksums, so only its structure was checked. 'penstock convert' adds them.\n")
 	default:

@@ -63,8 +63,8 @@ func TestBadFilesNameTheirCause(t *testing.T) {
 	for cause, content := range map[string][]byte{
 		"Git LFS pointer":     []byte("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"),
 		"GGUF":                []byte("GGUF\x03\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00"),
-		"around a pickle":     []byte("PK\x03\x04\x00\x00\x08\x08\x00\x00"),
-		"Python pickle":       []byte("\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"),
+		"PyTorch file, not":   []byte("PK\x03\x04\x00\x00\x08\x08\x00\x00"),
+		"Python pickle":       []byte("\x80\x02}q\x00(X\x01\x00\x00\x00a"),
 		"pickle, not":         []byte("\x80\x04\x95\x10\x00\x00\x00\x00\x00\x00\x00}"),
 		"HTML":                []byte("<!DOCTYPE html><html>"),
 		"starts with zeros":   make([]byte, 4096),
@@ -166,7 +166,7 @@ func TestBadIndexes(t *testing.T) {
 
 func TestFoldersWithoutOneModel(t *testing.T) {
 	for files, cause := range map[string]string{
-		"config.json": "neither", "pytorch_model.bin": "pickle", "q4.gguf": "GGUF",
+		"config.json": "neither", "pytorch_model.bin": "PyTorch", "q4.gguf": "GGUF",
 		foreignShard(0, 2): "has shards", "a.safetensors b.safetensors": "several",
 	} {
 		dir := t.TempDir()

@@ -19,6 +19,8 @@ type Contents struct {
 	Conflicts     []Conflict
 	// PassedOver are in a shard, but the index does not list them, or lists them in another. They are not loaded.
 	PassedOver []Entry
+	// NonTensors are the other values in a PyTorch file, such as a training script's arguments. They are not loaded.
+	NonTensors []NonTensor
 	// Checksums says that every file has them.
 	Checksums bool
 	// SaveID identifies the save that wrote a checkpoint. It is empty for other models.
@@ -31,8 +33,13 @@ type Contents struct {
 type Entry struct {
 	Info
 	File   string // the file or shard that holds it
-	Offset int64  // of its first byte, from the start of that file
+	Offset int64  // of its first byte, from the start of that file. In a PyTorch file the others need not follow in order
 }
+
+// A NonTensor has the dotted name of a value, and its type in Python.
+//
+//	Name, Type string
+type NonTensor = format.NonTensor
 
 // A Conflict is a metadata key to which two files give different values, as when they come from different saves.
 //
@@ -51,7 +58,7 @@ type Value = format.Value
 func (s *Source) Contents() *Contents {
 	m := s.model
 	return &Contents{
-		Format: nameOf(s.found.Format), Tensors: s.list(m.Entries), PassedOver: s.list(m.PassedOver),
+		Format: nameOf(s.found.Format), Tensors: s.list(m.Entries), PassedOver: s.list(m.PassedOver), NonTensors: m.NonTensors,
 		Metadata: m.Metadata, TypedMetadata: m.Typed, Conflicts: m.Conflicts, Checksums: m.Checksums, SaveID: m.SaveID, Warnings: m.Warnings,
 	}
 }

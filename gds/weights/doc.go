@@ -20,7 +20,8 @@
 //   - A file's content tells its format. Tensors arrive as they are stored: nothing is converted or dequantized.
 //   - Input is not trusted. Every header is checked against the file's length before anything is allocated for tensors,
 //     and an index cannot name a shard outside its folder. What is wrong with a file is an error that matches [ErrFormat].
-//   - Every byte that has a checksum is compared with it before its tensor is handed over. See [Verify].
+//   - Every byte that has a checksum is compared with it before its tensor is handed over. See [Verify]. Where
+//     tensors share one checksum, as views of one PyTorch storage do, that happens before the last of them is.
 //   - What can be known beforehand fails the load before any of the caller's memory is written.
 //   - A load gives one version of each file. It fails if a file is written to meanwhile.
 //   - A load that fails frees what it allocated, and returns only when nothing touches the buffers.

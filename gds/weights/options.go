@@ -65,6 +65,7 @@ type Verify int
 
 const (
 	// VerifyAuto compares every byte that has a checksum. For that it reads the whole of each block that a slice touches.
+	// PyTorch's files have one checksum for each storage, which is compared only by a load that reads all of the storage.
 	VerifyAuto Verify = iota
 	// VerifyAll is VerifyAuto, but fails before reading if a tensor has no checksums.
 	VerifyAll
@@ -79,4 +80,5 @@ type Format string
 const (
 	Safetensors Format = "safetensors"
 	GGUF        Format = "GGUF"
+	PyTorch     Format = "PyTorch" // files of torch.save, and folders of torch.distributed.checkpoint
 )

@@ -12,11 +12,12 @@ import (
 	"github.com/penstock-go/penstock/internal/format"
 	"github.com/penstock-go/penstock/internal/format/gguf"
 	"github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/format/torch"
 	"github.com/penstock-go/penstock/internal/storage"
 )
 
 // formats has them all, in order of preference.
-var formats = []format.Format{safetensors.Format, gguf.Format}
+var formats = []format.Format{safetensors.Format, gguf.Format, torch.Format}
 
 func nameOf(f format.Format) Format { return Format(f.String()) }
 

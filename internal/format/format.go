@@ -36,6 +36,7 @@ type Model struct {
 	Entries []tensor.Entry    // file by file, in the order of their bytes
 	// PassedOver are in the files, but not in the model.
 	PassedOver []tensor.Entry
+	NonTensors []NonTensor
 
 	Metadata map[string]string // of all the files; where they differ, the first one's
 	// Typed has the values of a format whose metadata is not all text. Metadata then has their String.
@@ -47,9 +48,13 @@ type Model struct {
 	SaveID string
 	// Warnings say how the model is probably not what the user meant.
 	Warnings []string
-	// Incomplete is set if the model lists tensors that its files lack. It fails if filter, or nil, wants one of them.
+	// Incomplete is set if the model lists tensors that cannot be loaded, as when its files lack them.
+	// It fails if filter, or nil, wants one of them.
 	Incomplete func(in storage.FS, filter func(tensor.Info) bool) error
 }
+
+// A NonTensor is a value that was saved beside the tensors, and is not loaded.
+type NonTensor struct{ Name, Type string }
 
 // A Value is a value of metadata that has a type.
 type Value interface {

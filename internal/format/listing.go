@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -39,8 +38,8 @@ func (l *listing) addFile(name string, formats []Format) {
 
 func memberOf(formats []Format, base string) (Member, bool) {
 	for _, format := range formats {
-		// Hidden files are drafts, and the ._ files of macOS.
-		if m, ok := format.Member(base); ok && base[0] != '.' {
+		// Hidden files are drafts, and the ._ files of macOS. Pieces have exact names, such as PyTorch's .metadata.
+		if m, ok := format.Member(base); ok && (base[0] != '.' || m.Role == RolePiece) {
 			m.File, m.format = base, format
 			return m, true
 		}
@@ -136,16 +135,11 @@ func withoutVariants(models []Member) []Member {
 // noModel says what a folder has in the place of a model of the wanted formats, whose usual names are those given.
 func (l listing) noModel(wanted string, usual []string) error {
 	what := "the folder has no " + wanted + " file"
-	isPickle := func(name string) bool {
-		return slices.Contains([]string{".bin", ".pt", ".pth", ".ckpt"}, path.Ext(name))
-	}
-	switch pickle := slices.IndexFunc(l.files, isPickle); {
+	switch {
 	case len(l.members) > 0 && l.members[0].NoModel:
 		what = fmt.Sprintf("the folder has no model, only %q, which goes with one. Name that file to load it", l.members[0].File)
 	case len(l.members) > 0:
 		what += fmt.Sprintf(", only %s (%q)", l.members[0].format, l.members[0].File)
-	case pickle >= 0:
-		what += fmt.Sprintf(", only a pickle (%q)", l.files[pickle])
 	case len(usual) > 0:
 		what = "the folder has neither " + strings.Join(usual, " nor ") + ", and no model of another name"
 	}

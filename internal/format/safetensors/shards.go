@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/bits"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +20,7 @@ type absentTensors struct {
 	bases   []string  // of the shards, sorted
 	missing []error   // by shard; nil for one that is there
 	absent  weightMap // where the index puts them
-	kinds   []tensor.Info
+	kinds   format.Kinds
 }
 
 // readFileOrIndex reads a folder's single file, unless an index beside it lists that file together with others, as for a model
@@ -75,23 +75,39 @@ func (r *reader) checkOneSave() error {
 	return nil
 }
 
-// readIndexed opens the shards, and takes from each the tensors that the index puts there.
 func (r *reader) readIndexed(index *storage.Object) error {
+	return ReadSharded(r.in, index, r.Model, func(shards int) { r.headers = make([]header, shards) }, func(i int) (_ []tensor.Entry, err error) {
+		h := &r.headers[i]
+		if *h, err = readHeader(r.Files[i], r.Files[i].Size()); err != nil {
+			return nil, err
+		}
+		defer func() { h.tensors = nil }()
+		return h.appendEntries(nil, h.tensors, i), nil
+	})
+}
+
+// ReadSharded opens the shards that an index lists as m.Files, and takes from each the tensors that the index puts there.
+// PyTorch's files have the same index. expect is told how many shards there are, and read returns the entries of one.
+func ReadSharded(in storage.FS, index *storage.Object, m *format.Model, expect func(shards int), read func(file int) ([]tensor.Entry, error)) error {
 	listed, err := readIndex(index, index.Size())
 	if err != nil {
 		return err
 	}
 	x := &absentTensors{index: index.Name(), bases: listed.shards()}
-	x.missing = make([]error, len(x.bases))
-	dir, _ := r.in.Split(x.index)
-	r.expect(len(x.bases))
-	err = r.ReadHeaders(func(i int) (int, error) {
-		if err := r.readShard(i, r.in.Join(dir, x.bases[i])); errors.Is(err, fs.ErrNotExist) {
+	x.missing, m.Files = make([]error, len(x.bases)), make([]*storage.Object, len(x.bases))
+	dir, _ := in.Split(x.index)
+	stored := make([][]tensor.Entry, len(x.bases))
+	expect(len(x.bases))
+	err = m.ReadHeaders(func(i int) (_ int, err error) {
+		if m.Files[i], err = in.Open(in.Join(dir, x.bases[i])); err == nil {
+			stored[i], err = read(i)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
 			x.missing[i] = err
 		} else if err != nil {
 			return 0, fmt.Errorf("shard %q: %w", tensor.Clip(x.bases[i]), err)
 		}
-		return len(r.headers[i].tensors), nil
+		return len(stored[i]), nil
 	})
 	if err == nil {
 		err = r.checkOneSave()
@@ -99,49 +115,30 @@ func (r *reader) readIndexed(index *storage.Object) error {
 	if err != nil {
 		return err
 	}
-	for i := range r.headers {
-		h := &r.headers[i]
-		kept := h.tensors[:0]
-		var others []storedTensor
-		for _, t := range h.tensors {
-			if listed[t.Name] == x.bases[i] {
-				kept = append(kept, t)
+	for i := range stored {
+		for _, e := range stored[i] {
+			if listed[e.Name] == x.bases[i] {
+				m.Entries = append(m.Entries, e)
 			} else {
-				others = append(others, t)
+				m.PassedOver = append(m.PassedOver, e)
 			}
 		}
-		r.Entries, r.PassedOver = h.appendEntries(r.Entries, kept, i), h.appendEntries(r.PassedOver, others, i)
-		h.tensors = nil
+		stored[i] = nil
 	}
-	if len(r.Entries) < len(listed) {
-		for _, e := range r.Entries {
+	if len(m.Entries) < len(listed) {
+		for _, e := range m.Entries {
 			delete(listed, e.Name)
 		}
-		x.absent, x.kinds, r.Incomplete = listed, kindsOf(r.Entries), x.check
+		x.absent, x.kinds, m.Incomplete = listed, format.KindsOf(m.Entries), x.check
 	}
 	return nil
 }
 
 // check fails if filter wants one of the tensors. Nil wants all.
-//
-// Of such a tensor only the name is known. A filter that goes by type or size must not leave it out by
-// accident, so it is asked as if the tensor were like each kind that is there.
 func (x *absentTensors) check(in storage.FS, filter func(tensor.Info) bool) error {
-	var first string
-	var found bool
-	for name := range x.absent {
-		if err := in.Err(); err != nil {
-			return err
-		}
-		wanted := func(like tensor.Info) bool {
-			return filter(tensor.Info{Name: name, DType: like.DType, Shape: slices.Clone(like.Shape)})
-		}
-		if (!found || name < first) && (filter == nil || len(x.kinds) == 0 || slices.ContainsFunc(x.kinds, wanted)) {
-			first, found = name, true
-		}
-	}
+	first, found, err := x.kinds.FirstWanted(in, maps.Keys(x.absent), filter)
 	if !found {
-		return nil
+		return err
 	}
 	i, _ := slices.BinarySearch(x.bases, x.absent[first])
 	if x.missing[i] != nil {
@@ -149,23 +146,6 @@ func (x *absentTensors) check(in storage.FS, filter func(tensor.Info) bool) erro
 	}
 	return format.Malformed("the index disagrees with its shards, as when they come from different saves: "+
 		"it puts tensor %q in %q, which does not have it%s", tensor.Clip(first), tensor.Clip(x.bases[i]), x.staleness(in))
-}
-
-// kindsOf returns one tensor of each dtype, number of dimensions and order of size.
-func kindsOf(all []tensor.Entry) (kinds []tensor.Info) {
-	const most = 256
-	type kind struct {
-		dtype                tensor.DType
-		dimensions, sizeBits int
-	}
-	seen := map[kind]bool{}
-	for _, e := range all {
-		k := kind{e.DType, len(e.Shape), bits.Len64(uint64(e.Size()))}
-		if !seen[k] && len(kinds) < most {
-			seen[k], kinds = true, append(kinds, e.Info)
-		}
-	}
-	return kinds
 }
 
 // staleness is the end of a message, if the folder suggests why the index does not fit.
