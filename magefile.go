@@ -32,5 +32,8 @@ func Dist(ctx context.Context,
 	return tasks.Dist(ctx, os.Stdout, arch)
 }
 
+// Wheel builds the Python package into dist/. It needs Python with pip.
+func Wheel(ctx context.Context) error { return tasks.Wheel(ctx, os.Stdout) }
+
 // Clean removes bin/ and dist/.
 func Clean() error { return tasks.Clean() }

@@ -184,6 +184,11 @@ linters:
             - github.com/penstock-go/penstock/internal/storage$
             - github.com/penstock-go/penstock/internal/tensor$
             - github.com/penstock-go/penstock/remote
+        python:
+          files: ["${base-path}/python/**"]
+          deny:
+            - {pkg: github.com/penstock-go/penstock/ci, desc: imports run only downward}
+            - {pkg: github.com/penstock-go/penstock/internal/tool, desc: "go-nvml needs lazy binding, which ctypes does not use"}
         tool:
           files: ["${base-path}/internal/tool/**"]
           deny: [{pkg: github.com/penstock-go/penstock/ci, desc: imports run only downward}]

@@ -19,6 +19,18 @@ conda() {
   echo "$*" >"$prefix/.specs"
 }
 
+# over_pytorch NAME REQUIREMENT... makes a virtual environment that adds packages from PyPI to the prefix pytorch.
+over_pytorch() {
+  local prefix=$prefixes/$1 stamp
+  shift
+  stamp="$* $(<"$prefixes/pytorch/.specs")"
+  [[ $(cat "$prefix/.specs" 2>/dev/null) != "$stamp" ]] || return 0
+  echo "installing $*"
+  "$prefixes/pytorch/bin/python" -m venv --clear --system-site-packages "$prefix"
+  "$prefix/bin/python" -m pip install -q "$@"
+  echo "$stamp" >"$prefix/.specs"
+}
+
 # go_tool PACKAGE@VERSION builds one program, and again for each version of Go.
 go_tool() {
   local prefix stamp
@@ -50,4 +62,5 @@ conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 conda pytorch 'pytorch=2.12.1=cpu*' safetensors numpy
+over_pytorch python transformers==5.17.0 accelerate==1.16.0 pytest==9.2.0 mypy==2.5.0 hatchling==1.33.0 auditwheel==6.8.2
 wait "$go_tools"

@@ -29,11 +29,14 @@ func (s *Source) plan(ctx context.Context, to target.Target, opts *LoadOptions) 
 	if err := s.check(ctx, opts); err != nil {
 		return nil, nil, err
 	}
-	entries := s.model.Entries
+	entries, err := s.entriesNamed(opts.Names)
+	if err != nil {
+		return nil, nil, err
+	}
 	chosen := selection{opts, to, make([]load.Selected, 0, len(entries)), make(map[string]int, len(entries))}
-	for i := range entries {
-		if err := chosen.addEntry(&entries[i]); err != nil {
-			return nil, nil, fmt.Errorf("tensor %q: %w", tensor.Clip(entries[i].Name), err)
+	for _, e := range entries {
+		if err := chosen.addEntry(e); err != nil {
+			return nil, nil, fmt.Errorf("tensor %q: %w", tensor.Clip(e.Name), err)
 		}
 	}
 	mode := to.Config().Mode
@@ -97,15 +100,56 @@ func (s *Source) check(ctx context.Context, opts *LoadOptions) error {
 		return fmt.Errorf("the option Verify is %d: %w", opts.Verify, fs.ErrInvalid)
 	}
 	if s.model.Incomplete != nil {
-		if err := s.model.Incomplete(s.in.With(ctx), opts.Filter); err != nil {
-			return err
+		return s.model.Incomplete(s.in.With(ctx), opts.wanted())
+	}
+	return nil
+}
+
+// wanted returns Names and Filter as one filter.
+func (o *LoadOptions) wanted() func(Info) bool {
+	if o.Names == nil {
+		return o.Filter
+	}
+	names := slices.Sorted(slices.Values(o.Names))
+	return func(t Info) bool {
+		_, named := slices.BinarySearch(names, t.Name)
+		return named && (o.Filter == nil || o.Filter(t))
+	}
+}
+
+// entriesNamed returns entries in the model's order: all of them for nil. It fails if the host has no room to plan their load.
+func (s *Source) entriesNamed(names []string) ([]*tensor.Entry, error) {
+	var places []int
+	if names == nil {
+		for i := range s.model.Entries {
+			places = append(places, i)
 		}
 	}
-	var pieces int
-	for i := range s.model.Entries {
-		pieces += len(s.model.Entries[i].Pieces)
+	for _, name := range names {
+		place, found := s.placeOf(name)
+		if !found {
+			return nil, fmt.Errorf("the model has no tensor %q: %w", tensor.Clip(name), fs.ErrNotExist)
+		}
+		places = append(places, place)
 	}
-	return format.CheckRoomForTables(pieces)
+	slices.Sort(places)
+	entries, pieces := make([]*tensor.Entry, 0, len(places)), 0
+	for _, place := range slices.Compact(places) {
+		entries = append(entries, &s.model.Entries[place])
+		pieces += len(s.model.Entries[place].Pieces)
+	}
+	return entries, format.CheckRoomForTables(pieces)
+}
+
+func (s *Source) placeOf(name string) (place int, found bool) {
+	s.indexing.Do(func() {
+		s.places = make(map[string]int, len(s.model.Entries))
+		for i := range s.model.Entries {
+			s.places[s.model.Entries[i].Name] = i
+		}
+	})
+	place, found = s.places[name]
+	return place, found
 }
 
 func (s *selection) addEntry(e *tensor.Entry) (err error) {

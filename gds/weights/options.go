@@ -10,6 +10,9 @@ type LoadOptions struct {
 	// A tensor that an index lists and the shards lack fails the load only if Filter wants it. Its type and shape are
 	// unknown, so Filter is asked about its name several times, with those of the other tensors.
 	Filter func(Info) bool
+	// Names, if not nil, limits the load to these tensors, and fails it with [fs.ErrNotExist] if one is missing. Unlike Filter
+	// it takes no time for the others, which matters to a caller who loads from a [Source] many times.
+	Names []string
 	// Slice chooses the part of a tensor to load, or returns nil for all of it. See [Shard].
 	Slice func(Info) (*Slice, error)
 	// Into gives the caller's own memory for a tensor, which it sees as sliced. The memory must be long enough, and overlap

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"sync/atomic"
 
 	"github.com/penstock-go/penstock/internal/base/redact"
@@ -30,6 +31,9 @@ type Source struct {
 	found   format.Found
 	model   *format.Model
 	closed  atomic.Bool
+
+	indexing sync.Once
+	places   map[string]int // in model.Entries, made for the first load with Names
 }
 
 func init() {
@@ -38,8 +42,8 @@ func init() {
 	}
 }
 
-// Open reads the headers of the model at an address. Of opts, which may be nil, it takes Variant, Format, FS and Filter: a
-// model with a missing shard opens if Filter wants nothing from that. ctx is for the opening alone.
+// Open reads the headers of the model at an address. Of opts, which may be nil, it takes Variant, Format, FS, Names and Filter: a
+// model with a missing shard opens if the last two want nothing from that. ctx is for the opening alone.
 func Open(ctx context.Context, address string, opts *LoadOptions) (*Source, error) {
 	return open(ctx, address, cmp.Or(opts, &LoadOptions{}), func(storage.FS, format.Found) {})
 }
@@ -81,7 +85,7 @@ func open(ctx context.Context, address string, opts *LoadOptions, onFound func(s
 	}
 	s.model, s.found, err = finder.Open(name, func(found format.Found) { onFound(s.in, found) })
 	if err == nil && s.model.Incomplete != nil {
-		if err = s.model.Incomplete(s.in, opts.Filter); err != nil {
+		if err = s.model.Incomplete(s.in, opts.wanted()); err != nil {
 			err = fmt.Errorf("%s: %w", s.found.Name, err)
 		}
 	}

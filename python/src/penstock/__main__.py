@@ -1,0 +1,3 @@
+from penstock._command import main
+
+main()
