@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/format"
-	"github.com/penstock-go/penstock/internal/record"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
@@ -76,7 +75,7 @@ func (r *reader) checkOneSave() error {
 }
 
 func (r *reader) readIndexed(index *storage.Object) error {
-	return ReadSharded(r.in, index, r.Model, func(shards int) { r.headers = make([]header, shards) }, func(i int) (_ []tensor.Entry, err error) {
+	err := ReadSharded(r.in, index, r.Model, func(shards int) { r.headers = make([]header, shards) }, func(i int) (_ []tensor.Entry, err error) {
 		h := &r.headers[i]
 		if *h, err = readHeader(r.Files[i], r.Files[i].Size()); err != nil {
 			return nil, err
@@ -84,6 +83,10 @@ func (r *reader) readIndexed(index *storage.Object) error {
 		defer func() { h.tensors = nil }()
 		return h.appendEntries(nil, h.tensors, i), nil
 	})
+	if err != nil {
+		return err
+	}
+	return r.checkOneSave()
 }
 
 // ReadSharded opens the shards that an index lists as m.Files, and takes from each the tensors that the index puts there.
@@ -109,9 +112,6 @@ func ReadSharded(in storage.FS, index *storage.Object, m *format.Model, expect f
 		}
 		return len(stored[i]), nil
 	})
-	if err == nil {
-		err = r.checkOneSave()
-	}
 	if err != nil {
 		return err
 	}
