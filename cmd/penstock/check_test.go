@@ -68,7 +68,7 @@ func TestCheckFindsTheCauseOfAMissingLibcufileWithoutACompiler(t *testing.T) {
 	dir := t.TempDir()
 	probetest.Library(t, dir+"/libcufile.so.0", "int absent(void); int cuFileDriverOpen(void) { return absent(); }")
 	ops := checkOps(t, dir, "CC=nonesuch", "PENSTOCK_CUFILE_LIBRARY=/no/such/libcufile.so.0")
-	if op := ops["gds"]; !strings.Contains(op.Reason, "PENSTOCK_CUFILE_LIBRARY") || op.Remedy != "Correct or unset it." {
+	if op := ops["gds"]; !strings.Contains(op.Reason, "PENSTOCK_CUFILE_LIBRARY") || !strings.HasPrefix(op.Remedy, "Correct or unset it.") {
 		t.Errorf("with a wrong path: %+v", op)
 	}
 	ops = checkOps(t, dir, "CC=nonesuch", "PENSTOCK_CUFILE_LIBRARY="+dir+"/libcufile.so.0")

@@ -34,6 +34,7 @@ func completionCommand() command {
 
 // wordsAfter has what may follow a flag or a command, where that is not a file.
 var wordsAfter = map[string]string{
+	"--dtype":  "F32 F16 BF16",
 	"--device": "host 0", "--mode": "auto direct cufile staged", "--verify": "auto all none",
 	"--engine": "auto threads kernel-aio io_uring", "--cache": "auto direct buffered", "completion": "bash zsh fish",
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/penstock-go/penstock/gds/safetensors"
+	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/save"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/tool/model"
@@ -25,13 +26,16 @@ const (
 
 var convertCommand = command{
 	name:    "convert",
-	summary: "Write a model or checkpoint as safetensors with checksums, alone or from many ranks",
-	usage: "PATH|ADDRESS DESTINATION [--max-shard-size SIZE | --shard-dim N [--timeout TIME]] [--device N|host] " +
+	summary: "Write a model or checkpoint, or some of its tensors, as safetensors with checksums",
+	usage: "PATH|ADDRESS DESTINATION [--include PATTERN]... [--exclude PATTERN]... [--strip-prefix TEXT] [--dtype F32|F16|BF16] " +
+		"[--max-shard-size SIZE | --shard-dim N [--timeout TIME]] [--device N|host] " +
 		"[--mode auto|direct|cufile|staged] [--config FILE] [--variant NAME] [--fill-cache] [--json]",
-	example: "penstock convert runs/llama/step-00001000 models/llama\npenstock convert model-F16.gguf model.safetensors\n" +
+	example: "penstock convert runs/llama/step-00001000 models/llama --include 'model.*' --strip-prefix model. --dtype BF16\n" +
+		"penstock convert model-F16.gguf model.safetensors\n" +
 		"mpirun -n 8 penstock convert models/llama pieces --shard-dim 0",
 	setup: func(fs *pflag.FlagSet) runFunc {
 		opts := convertOptions{flags: fs}
+		declareExport(fs, &opts.export)
 		fs.Var(&opts.shardBytes, "max-shard-size", "for a folder, the most tensor data in one file (default: 4G)")
 		fs.Var(&opts.shardDim, "shard-dim", "under torchrun, Slurm or MPI, write this rank's part of each tensor along dimension `N` into one checkpoint")
 		fs.DurationVar(&opts.patience, "timeout", defaultPatience, "with --shard-dim, the `time` to wait for the other ranks to come, and again for them to finish")
@@ -46,6 +50,7 @@ type convertOptions struct {
 	flags      *pflag.FlagSet
 	memory     memoryFlags
 	input      inputFlags
+	export     model.Export
 	shardBytes sizeFlag
 	shardDim   dimFlag
 	patience   time.Duration
@@ -58,11 +63,12 @@ type convertReport struct {
 	Path   string `json:"path"`
 	Device string `json:"device"`
 	speed
-	Tensors int    `json:"tensors"`
-	Shard   *shard `json:"shard,omitempty"`
+	Tensors int      `json:"tensors"`
+	Shard   *shard   `json:"shard,omitempty"`
+	Copied  []string `json:"copied,omitempty"`
 }
 
-var modelFileName = regexp.MustCompile(`(?i)\.(gguf|sft|safetensors(\.[^./]+)?\.index(\.[^./]+)?\.json)$`)
+var modelFileName = regexp.MustCompile(`(?i)\.(gguf|sft|pth?|safetensors(\.[^./]+)?\.index(\.[^./]+)?\.json)$`)
 
 func (o *convertOptions) validate(args []string) error {
 	if len(args) < 2 || args[1] == "" {
@@ -102,20 +108,28 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 	if err != nil {
 		return err
 	}
+	in.filter = o.export.Wants
 	src, contents, err := env.openModel(ctx, in)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, src.Close()) }()
-	if err := model.CheckConvertible(contents); err != nil {
+	c := model.Conversion{Source: src, From: contents, Export: o.export, To: args[1]}
+	if c.Tensors, err = o.export.Choose(contents.Tensors); err != nil {
 		return fmt.Errorf("%s: %w", shown(args[0]), err)
 	}
 	if contents.TypedMetadata != nil {
 		env.remark("note", "GGUF's metadata is left out, and the tensors keep GGUF's names")
 	}
-	c := model.Conversion{Source: src, From: contents, To: args[1]}
 	if err := c.CheckDestination(args[0]); err != nil {
 		return err
+	}
+	var companions model.Companions
+	if contents.Format != weights.GGUF && !save.IsFileName(c.To) && r.Shard == nil && len(contents.Files) > 0 {
+		if companions, err = model.ReadCompanions(ctx, in.fsys, contents.Files[0]); err != nil {
+			return in.explain(err)
+		}
+		companions.SetDType(o.export.DType)
 	}
 	mem, err := o.memory.openOnHost(env)
 	if err != nil {
@@ -126,6 +140,15 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 	if err := o.convert(ctx, env, c, &r); err != nil {
 		return err
 	}
+	if len(companions) > 0 {
+		var differing []string
+		if r.Copied, differing, err = companions.Write(ctx, c.To); err != nil {
+			return err
+		}
+		for _, name := range differing {
+			env.remark("warning", fmt.Sprintf("%s has a different %s, which stays. Delete it to get the source's", shown(c.To), name))
+		}
+	}
 	r.Device = mem.id()
 	if o.json {
 		return writeJSON(env.stdout, r)
@@ -135,7 +158,7 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 
 func (o *convertOptions) convert(ctx context.Context, env *environment, c model.Conversion, r *convertReport) error {
 	var written []safetensors.Info
-	total := bytesOf(c.From)
+	total := bytesOf(c.Tensors)
 	if r.Shard != nil {
 		total /= int64(r.Shard.WorldSize)
 	}
@@ -161,5 +184,9 @@ func (r *convertReport) text() string {
 	if s := r.Shard; s != nil {
 		what = fmt.Sprintf("the part of rank %d of %d, %s,", s.Rank, s.WorldSize, english.Plural(r.Tensors, "piece", ""))
 	}
-	return fmt.Sprintf("Wrote %s to %s, with checksums: %s\n", what, printable(r.Path), r.speed)
+	text := fmt.Sprintf("Wrote %s to %s, with checksums: %s\n", what, printable(r.Path), r.speed)
+	if len(r.Copied) > 0 {
+		text += fmt.Sprintf("Copied %s\n", printable(english.WordSeries(r.Copied, "and")))
+	}
+	return text
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -38,11 +39,13 @@ type input struct {
 	name    string // in fsys
 	address string // of both together, fit for a message
 	variant string
+	filter  func(weights.Info) bool // the tensors that have to be there; nil for all
+	given   string                  // as the user typed it
 }
 
 // open returns what an argument names: a path or an address.
 func (f *inputFlags) open(ctx context.Context, env *environment, name string) (in input, err error) {
-	in = input{name: name, address: shown(name), variant: f.variant}
+	in = input{name: name, address: shown(name), variant: f.variant, given: name}
 	switch {
 	case f.fillCache && storage.SchemeOf(name) != "hf":
 		err = usageErrorf("--fill-cache is for hf:// addresses, and %s is none", shown(name))
@@ -53,7 +56,7 @@ func (f *inputFlags) open(ctx context.Context, env *environment, name string) (i
 }
 
 func (in input) options() *weights.LoadOptions {
-	return &weights.LoadOptions{FS: in.fsys, Variant: in.variant}
+	return &weights.LoadOptions{FS: in.fsys, Variant: in.variant, Filter: in.filter}
 }
 
 // explain adds the address of a remote input to an error, as the names in its file system say little alone.
@@ -86,7 +89,7 @@ func (in input) openOn(ctx context.Context, to target.Target) (target.File, erro
 func (env *environment) openModel(ctx context.Context, in input) (*weights.Source, *weights.Contents, error) {
 	src, err := weights.Open(ctx, in.name, in.options())
 	if err != nil {
-		return nil, nil, in.explain(err)
+		return nil, nil, cmp.Or(findRun(ctx, in), in.explain(err))
 	}
 	c := src.Contents()
 	collectEarlyIfLarge()
@@ -130,8 +133,8 @@ func remarkOnFirst[Thing any](env *environment, kind string, all []Thing, rest s
 }
 
 // bytesOf returns the size of all the tensors.
-func bytesOf(c *weights.Contents) (n int64) {
-	for _, e := range c.Tensors {
+func bytesOf(tensors []weights.Entry) (n int64) {
+	for _, e := range tensors {
 		n += e.Size()
 	}
 	return n

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -16,7 +17,7 @@ import (
 
 var inspectCommand = command{
 	name:    "inspect",
-	summary: "Check a safetensors, GGUF or PyTorch model, and list its tensors without loading them",
+	summary: "Check a safetensors, GGUF or PyTorch model, and list its tensors, or list a run's steps",
 	usage:   "PATH|ADDRESS [--variant NAME] [--json]",
 	example: "penstock inspect models/llama\npenstock inspect llama-Q4_K_M.gguf --json\npenstock inspect hf://owner/model",
 	setup: func(fs *pflag.FlagSet) runFunc {
@@ -34,26 +35,35 @@ var inspectCommand = command{
 			if err != nil {
 				return err
 			}
-			src, contents, err := env.openModel(ctx, in)
-			if err != nil {
-				return err
-			}
-			if err := src.Close(); err != nil {
-				return err
-			}
-			if *asJSON {
-				return writeContentsJSON(ctx, env.stdout, contents)
-			}
-			return writeContents(ctx, env.stdout, contents)
+			return inspect(ctx, env, in, *asJSON)
 		}
 	},
 }
 
+func inspect(ctx context.Context, env *environment, in input, asJSON bool) error {
+	src, contents, err := env.openModel(ctx, in)
+	if run, ok := errors.AsType[runError](err); ok {
+		r, err := listRun(ctx, run)
+		return cmp.Or(err, r.write(env, asJSON, "complete"))
+	} else if err != nil {
+		return err
+	}
+	cached := cacheOf(src)
+	if err := src.Close(); err != nil {
+		return err
+	}
+	if asJSON {
+		return writeContentsJSON(ctx, env.stdout, contents, cached)
+	}
+	return writeContents(ctx, env.stdout, contents, cached)
+}
+
 // An inspectReport is the start of inspect's JSON. Its fields, and those that follow, are a promise to scripts.
 type inspectReport struct {
-	Schema int    `json:"schema"`
-	Format string `json:"format"`
-	Bytes  int64  `json:"bytes"`
+	Schema int         `json:"schema"`
+	Format string      `json:"format"`
+	Bytes  int64       `json:"bytes"`
+	Cache  *cacheShare `json:"page_cache,omitempty"`
 }
 
 type tensorReport struct {
@@ -73,8 +83,8 @@ func describeTensor(t weights.Info, path string) tensorReport {
 	return tensorReport{Name: t.Name, DType: string(t.DType), Shape: t.Shape, Bytes: t.Size(), Path: path}
 }
 
-func writeContentsJSON(ctx context.Context, w io.Writer, c *weights.Contents) error {
-	s := startJSON(ctx, w, inspectReport{Schema: 1, Format: strings.ToLower(string(c.Format)), Bytes: bytesOf(c)})
+func writeContentsJSON(ctx context.Context, w io.Writer, c *weights.Contents, cached *cacheShare) error {
+	s := startJSON(ctx, w, inspectReport{Schema: 1, Format: strings.ToLower(string(c.Format)), Bytes: bytesOf(c.Tensors), Cache: cached})
 	s.texts("metadata", c.Metadata)
 	if c.TypedMetadata != nil {
 		types := make(map[string]string, len(c.TypedMetadata))
@@ -99,7 +109,7 @@ func writeContentsJSON(ctx context.Context, w io.Writer, c *weights.Contents) er
 }
 
 // writeContents leaves the errors of writing to Flush.
-func writeContents(ctx context.Context, w io.Writer, c *weights.Contents) error {
+func writeContents(ctx context.Context, w io.Writer, c *weights.Contents, cached *cacheShare) error {
 	out := bufio.NewWriter(w)
 	for rest := c.Tensors; len(rest) > 0 && ctx.Err() == nil; {
 		n := 1
@@ -128,7 +138,10 @@ func writeContents(ctx context.Context, w io.Writer, c *weights.Contents) error 
 		writePrintable(out, "  ", keys[i], ":")
 		writePrintable(out, " ", value, "\n")
 	}
-	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Tensors), "tensor", ""), formatBytes(bytesOf(c)))
+	fmt.Fprintf(out, "%s, %s\n", english.Plural(len(c.Tensors), "tensor", ""), formatBytes(bytesOf(c.Tensors)))
+	if cached != nil {
+		fmt.Fprintln(out, cached)
+	}
 	return cmp.Or(ctx.Err(), out.Flush())
 }
 

@@ -40,7 +40,7 @@ type environment struct {
 }
 
 func commands() []command {
-	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, pullCommand, benchCommand, tuneCommand, cacheCommand, completionCommand(), versionCommand, tryCommand}
+	return []command{checkCommand, selftestCommand, loadCommand, inspectCommand, verifyCommand, convertCommand, pullCommand, warmCommand, benchCommand, tuneCommand, cacheCommand, completionCommand(), versionCommand, tryCommand}
 }
 
 type exitStatus int

@@ -17,7 +17,7 @@ import (
 
 var verifyCommand = command{
 	name:    "verify",
-	summary: "Read all of a model or checkpoint, and name each tensor that differs from its checksums",
+	summary: "Read all of a model, a checkpoint or a run, and name each tensor that differs from its checksums",
 	usage:   "PATH|ADDRESS [--device N|host] [--mode auto|direct|cufile|staged] [--config FILE] [--variant NAME] [--fill-cache] [--json]",
 	example: "penstock verify runs/llama/step-00001000\npenstock verify s3://bucket/models/llama --json",
 	setup: func(fs *pflag.FlagSet) runFunc {
@@ -70,7 +70,7 @@ func whileShowing(env *environment, total int64, work func(onProgress func(done,
 	return time.Since(start), err
 }
 
-func (o *verifyOptions) run(ctx context.Context, env *environment, args []string) (err error) {
+func (o *verifyOptions) run(ctx context.Context, env *environment, args []string) error {
 	if len(args) == 0 {
 		return usageErrorf("name a model or a checkpoint")
 	}
@@ -81,24 +81,12 @@ func (o *verifyOptions) run(ctx context.Context, env *environment, args []string
 	if err != nil {
 		return err
 	}
-	src, contents, err := env.openModel(ctx, in)
-	if err != nil {
+	r, err := o.verify(ctx, env, in)
+	if run, ok := errors.AsType[runError](err); ok {
+		return o.verifyRun(ctx, env, run)
+	} else if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, src.Close()) }()
-	mem, err := o.memory.openOnHost(env)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, mem.Close()) }()
-	r := verifyReport{Schema: 1, Path: shown(args[0]), Device: mem.id(), Tensors: len(contents.Tensors), Checksums: contents.Checksums, Damaged: []damage{}}
-	elapsed, err := whileShowing(env, bytesOf(contents), func(onProgress func(done, total int64)) error {
-		return r.readAll(ctx, mem, src, contents, onProgress)
-	})
-	if err != nil {
-		return in.explain(err)
-	}
-	r.speed = speedOf(bytesOf(contents), elapsed)
 	if o.json {
 		err = writeJSON(env.stdout, r)
 	} else {
@@ -108,6 +96,65 @@ func (o *verifyOptions) run(ctx context.Context, env *environment, args []string
 		return fmt.Errorf("%s is damaged, in %s", r.Path, describeDamaged(r.Damaged))
 	}
 	return err
+}
+
+func (o *verifyOptions) verify(ctx context.Context, env *environment, in input) (_ *verifyReport, err error) {
+	src, contents, err := env.openModel(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, src.Close()) }()
+	mem, err := o.memory.openOnHost(env)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, mem.Close()) }()
+	r := &verifyReport{Schema: 1, Path: in.address, Device: mem.id(), Tensors: len(contents.Tensors), Checksums: contents.Checksums, Damaged: []damage{}}
+	total := bytesOf(contents.Tensors)
+	elapsed, err := whileShowing(env, total, func(onProgress func(done, total int64)) error {
+		return r.readAll(ctx, mem, src, contents, onProgress)
+	})
+	r.speed = speedOf(total, elapsed)
+	return r, in.explain(err)
+}
+
+// verifyRun goes on after a damaged step, so that the user learns which one to resume from.
+func (o *verifyOptions) verifyRun(ctx context.Context, env *environment, run runError) error {
+	r, err := listRun(ctx, run)
+	var damaged int
+	for i := 0; i < len(r.Steps) && err == nil; i++ {
+		s := &r.Steps[i]
+		if s.Error == "" {
+			err = o.verifyStep(ctx, env, run.steps[i].Path, s)
+		}
+		if s.Error != "" || len(s.Damaged) > 0 {
+			damaged++
+		}
+	}
+	if err == nil {
+		err = r.write(env, o.json, "verified")
+	}
+	if err == nil && damaged > 0 {
+		return fmt.Errorf("%s has %s", r.Path, english.Plural(damaged, "damaged step", ""))
+	}
+	return err
+}
+
+func (o *verifyOptions) verifyStep(ctx context.Context, env *environment, path string, s *stepReport) error {
+	in, err := o.input.open(ctx, env, path)
+	if err != nil {
+		return err
+	}
+	r, err := o.verify(ctx, env, in)
+	switch {
+	case errors.Is(err, weights.ErrFormat) || errors.Is(err, weights.ErrChecksum):
+		s.Error = err.Error()
+	case err != nil:
+		return err
+	default:
+		s.Damaged = r.Damaged
+	}
+	return nil
 }
 
 func (r *verifyReport) readAll(ctx context.Context, mem memory, src *weights.Source, contents *weights.Contents, onProgress func(done, total int64)) error {

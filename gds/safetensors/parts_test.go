@@ -130,20 +130,22 @@ func TestNarrowSlicesObeyTheMode(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatRanksShareIsCached(t *testing.T) {
+func TestALoadLeavesWhatItReadsInTheCache(t *testing.T) {
 	testkit.NeedDirectIO(t)
-	all := []Tensor{random(1, "rows", U8, 4096, 1024), random(2, "columns", U8, 1024, 1024), random(3, "replicated", U8, mib)}
+	all := []Tensor{random(1, "rows", U8, 16384, 1024), random(2, "columns", U8, 1024, 1024), random(3, "replicated", U8, mib)}
 	path := oneFile(t, all)
 	eachTarget(t, func(on side) {
 		testkit.Evict(on, path)
 		on.loads(path, nil, all)
-		if cached := testkit.Resident(on, path); cached > 256*kib {
+		if cached := testkit.Resident(on, path); cached < 18*mib {
 			on.Errorf("a whole load left %d bytes in the cache", cached)
 		}
-		cuts := map[string]*Slice{"rows": {Dim: 0, Start: 1024, End: 2048}, "columns": {Dim: 1, Start: 256, End: 512}}
+		// A rank leaves its own rows and what it shares with the others, and none of their rows.
+		testkit.Evict(on, path)
+		cuts := map[string]*Slice{"rows": {Dim: 0, Start: 4096, End: 8192}, "columns": {Dim: 1, Start: 256, End: 512}}
 		on.loads(path, &LoadOptions{Slice: func(i Info) (*Slice, error) { return cuts[i.Name], nil }},
 			[]Tensor{naiveSlice(all[0], *cuts["rows"]), naiveSlice(all[1], *cuts["columns"]), all[2]})
-		if cached := testkit.Resident(on, path); cached < 2*mib || cached > 2*mib+256*kib {
+		if cached := testkit.Resident(on, path); cached < 6*mib || cached > 6*mib+512*kib {
 			on.Errorf("a rank left %d bytes in the cache", cached)
 		}
 	})

@@ -91,8 +91,9 @@ func StartSave[H Handle](ctx context.Context, h H, path string, tensors []Tensor
 	}
 	s.released = src.Released()
 	go func() {
+		defer src.Close() // last, so that the next save to this place begins after this one is Done
 		defer close(s.done)
-		defer src.Close()
+		defer src.Release()
 		s.err = saveError(path, model.Save(ctx, src, openStore))
 	}()
 	return s

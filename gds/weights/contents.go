@@ -17,6 +17,8 @@ type Contents struct {
 	// TypedMetadata has GGUF's values themselves, for gguf.Get. It is nil for a format whose metadata is all text.
 	TypedMetadata map[string]Value
 	Conflicts     []Conflict
+	// Files are those that hold the tensors.
+	Files []string
 	// PassedOver are in a shard, but the index does not list them, or lists them in another. They are not loaded.
 	PassedOver []Entry
 	// NonTensors are the other values in a PyTorch file, such as a training script's arguments. They are not loaded.
@@ -57,10 +59,32 @@ type Value = format.Value
 // Contents lists the model. The list of tensors is the caller's own, and the metadata is shared with the source's models.
 func (s *Source) Contents() *Contents {
 	m := s.model
+	var files []string
+	for _, file := range m.Files {
+		if file != nil {
+			files = append(files, file.Name())
+		}
+	}
 	return &Contents{
-		Format: nameOf(s.found.Format), Tensors: s.list(m.Entries), PassedOver: s.list(m.PassedOver), NonTensors: m.NonTensors,
+		Format: nameOf(s.found.Format), Files: files, Tensors: s.list(m.Entries), PassedOver: s.list(m.PassedOver), NonTensors: m.NonTensors,
 		Metadata: m.Metadata, TypedMetadata: m.Typed, Conflicts: m.Conflicts, Checksums: m.Checksums, SaveID: m.SaveID, Warnings: m.Warnings,
 	}
+}
+
+// CachedBytes returns about how much of the model's files is in the page cache, or -1 if the kernel will not say. total is their
+// size. Files on a server count in neither.
+func (s *Source) CachedBytes() (cached, total int64) {
+	allKnown := true
+	for _, file := range s.model.Files {
+		if file != nil && file.Local() {
+			n, known := file.CachedBytes()
+			cached, total, allKnown = cached+n, total+file.Size(), allKnown && known
+		}
+	}
+	if !allKnown {
+		return -1, total
+	}
+	return cached, total
 }
 
 func (s *Source) list(entries []tensor.Entry) (all []Entry) {

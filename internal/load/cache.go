@@ -11,17 +11,23 @@ import (
 // maxFilledGap is the widest gap between two reads that is cached along with them, such as the padding between tensors.
 const maxFilledGap = 64 << 10
 
-// fitsCache reports whether all of a model's local files can stay in the page cache, beside hostBytes of its tensors. It
+// hostRoot is a variable so that tests can set the limits on memory.
+var hostRoot = os.DirFS("/")
+
+// fitsCache reports whether all of a model's local files can stay in the page cache, beside its tensors on the host. It
 // goes by the whole model, as the ranks of a machine share one cache. A model that does not fit would push out all else,
 // and its own start too, so that the next load would gain nothing.
-func fitsCache(files []*storage.Object, hostBytes int64) bool {
-	var need int64
+func fitsCache(files []*storage.Object, tensors []Selected) bool {
+	var need, hostBytes int64
+	for i := range tensors {
+		hostBytes += int64(len(tensors[i].Host)) // new memory counts against no limit until it is written
+	}
 	for _, f := range files {
 		if f != nil && f.Local() {
 			need += min(f.Size(), maxTotalBytes-need)
 		}
 	}
-	return need > 0 && need+hostBytes <= hostmem.CacheRoom(os.DirFS("/"))
+	return need > 0 && need+hostBytes <= hostmem.CacheRoom(hostRoot)
 }
 
 // markFills has the reads leave their bytes in the page cache, and gives each the unbroken stretch that it is part of.

@@ -107,6 +107,9 @@ func checkMemory(from target.Target, d tensor.Data) (err error) {
 // Released is closed once the tensors' memory is no longer read.
 func (s *Source) Released() <-chan struct{} { return s.released }
 
+// Release ends the use of the tensors' memory.
+func (s *Source) Release() { s.release() }
+
 // Close releases the tensors, and lets the next save have the place and the snapshot.
 func (s *Source) Close() {
 	s.release()

@@ -130,6 +130,19 @@ func (o *Object) Local() bool { return o.local }
 // Size returns the length that the file had when it was opened.
 func (o *Object) Size() int64 { return o.identity.Size() }
 
+// CachedBytes returns about how much of a local file is in the page cache, or false if that cannot be told.
+func (o *Object) CachedBytes() (cached int64, known bool) {
+	again, err := o.in.With(context.Background()).Open(o.name)
+	if err != nil {
+		return 0, false
+	}
+	defer again.Close()
+	if again.file == nil {
+		return 0, false
+	}
+	return hostio.CachedBytes(again.file, o.Size())
+}
+
 // Close gives up the descriptor. A load opens the file again, and fails if it is no longer the same.
 func (o *Object) Close() {
 	o.mu.Lock()

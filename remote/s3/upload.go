@@ -172,6 +172,12 @@ func (u *upload) Publish() error {
 
 func (u *upload) complete() error {
 	p := u.to
+	// SeaweedFS revives an aborted upload when a late part arrives, and would complete it without the earlier parts.
+	if _, err := p.Get(u.ctx, u.draftName()); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("another process has aborted the upload of %s, as one that saves the same name does", p.bucket.address(u.key))
+	} else if err != nil {
+		return err
+	}
 	err := p.publish(u.ctx, u.key, u.id, u.opts.IfAbsent, func(ctx context.Context, condition *string, options ...func(*sdk.Options)) error {
 		_, err := p.bucket.api.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
 			Bucket: &p.bucket.name, Key: &u.key, UploadId: u.uploadID, IfNoneMatch: condition, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.sent},
@@ -226,7 +232,6 @@ func (p *prefix) abortUploads(ctx context.Context, key string) error {
 		out, err := p.bucket.api.ListMultipartUploads(ctx, &sdk.ListMultipartUploadsInput{Bucket: &p.bucket.name, Prefix: &key}, options...)
 		if err == nil {
 			uploads = out.Uploads
-for _, u := range uploads { println("DBG", key, *u.Key) }; println("DBG", len(uploads))
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package hostio
 
 import (
+	"os"
 	"time"
 
 	"github.com/penstock-go/penstock/internal/core/engine"
@@ -92,4 +93,12 @@ func (t *Transfer) RunMapped(take func(from []byte)) {
 			return len(from)
 		})
 	}
+}
+
+// CachedBytes returns about how many of a file's size bytes are in the page cache, or false if the kernel will not say. It turns
+// off the file's read-ahead, as asking may load a page.
+func CachedBytes(f *os.File, size int64) (cached int64, known bool) {
+	fd := int(f.Fd())
+	setReadAhead(fd, false)
+	return pagecache.New(fd).CachedBytes(size)
 }

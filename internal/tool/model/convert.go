@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -24,19 +23,11 @@ import (
 type Conversion struct {
 	Source     *weights.Source
 	From       *weights.Contents // of Source
+	Export     Export
+	Tensors    []weights.Entry // those that Export has chosen
 	Through    target.Target
 	To         string
 	OnProgress func(done, total int64)
-}
-
-// CheckConvertible fails for a tensor whose type safetensors lacks.
-func CheckConvertible(c *weights.Contents) error {
-	for _, e := range c.Tensors {
-		if e.DType.Bits() == 0 {
-			return fmt.Errorf("tensor %q has the type %s, which safetensors lacks. Convert a model that is not quantized", tensor.Clip(e.Name), e.DType)
-		}
-	}
-	return nil
 }
 
 // metadata leaves out GGUF's, which is typed and describes that format's own layout.
@@ -58,13 +49,11 @@ func (c *Conversion) CheckDestination(from string) error {
 			return name == to || dir == to+"/" && (strings.HasPrefix(base, "model") || strings.HasPrefix(base, "shard-"))
 		})
 	}
-	files := map[string]bool{from: true}
-	for _, e := range c.From.Tensors {
-		if storage.SchemeOf(from) == "" {
-			files[e.File] = true
-		}
+	files := []string{from}
+	if storage.SchemeOf(from) == "" {
+		files = append(files, c.From.Files...)
 	}
-	harmed := c.From.Format == weights.Safetensors && slices.ContainsFunc(slices.Collect(maps.Keys(files)), isHarmed)
+	harmed := c.From.Format == weights.Safetensors && slices.ContainsFunc(files, isHarmed)
 	if harmed {
 		return fmt.Errorf("writing %s would replace the model that is being read. Name another destination: %w", storage.Shown(c.To), fs.ErrInvalid)
 	}
@@ -82,7 +71,7 @@ func placeOf(address string) string {
 
 // Alone writes a file, or a folder of shards.
 func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []safetensors.Info, err error) {
-	written, batches := c.stream(ctx, Whole(c.From.Tensors))
+	written, batches := c.stream(ctx, Whole(c.Tensors))
 	opts := &safetensors.SaveOptions{Metadata: c.metadata(), MaxShardBytes: maxShardBytes}
 	if h := c.Through.GPU; h != nil {
 		return written, safetensors.SaveStream(ctx, h, c.To, written, batches, opts)
@@ -94,13 +83,15 @@ func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []
 func (c *Conversion) stream(ctx context.Context, shares []Share) ([]weights.Info, iter.Seq2[[]weights.Data, error]) {
 	infos := make([]weights.Info, len(shares))
 	for i, s := range shares {
-		infos[i] = weights.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape}
+		infos[i] = c.Export.result(weights.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape})
+		shares[i].OnHost = infos[i].DType != s.DType
 	}
 	return infos, func(yield func([]weights.Data, error) bool) {
+		var scratch []byte
 		for batch, err := range Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress}) {
-			data := make([]weights.Data, len(batch))
-			for i, d := range batch {
-				data[i] = d.Data
+			var data []weights.Data
+			if err == nil {
+				data, err = c.Export.convert(batch, &scratch)
 			}
 			if !yield(data, err) {
 				return
@@ -117,7 +108,7 @@ type Team struct {
 
 // Together writes this rank's part of one checkpoint, and returns when all of that is durable.
 func (c *Conversion) Together(ctx context.Context, team Team) (written []safetensors.Info, err error) {
-	shares, err := team.sharesOf(c.From)
+	shares, err := team.sharesOf(c.Tensors)
 	if err != nil {
 		return nil, err
 	}
@@ -131,9 +122,9 @@ func (c *Conversion) Together(ctx context.Context, team Team) (written []safeten
 }
 
 // sharesOf deals out the tensors that lack the dimension whole, to the ranks in turn.
-func (t Team) sharesOf(c *weights.Contents) (shares []Share, err error) {
+func (t Team) sharesOf(tensors []weights.Entry) (shares []Share, err error) {
 	var whole int
-	for _, s := range Whole(c.Tensors) {
+	for _, s := range Whole(tensors) {
 		cut, err := tensor.Shard(s.Shape, t.Dim, t.Rank, t.World)
 		if err != nil {
 			return nil, err

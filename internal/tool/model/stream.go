@@ -1,4 +1,4 @@
-// Package model passes a whole model through bounded memory, for the commands verify and convert.
+// Package model passes a whole model through bounded memory, for the commands verify, warm and convert.
 package model
 
 import (
@@ -24,13 +24,17 @@ const (
 type Share struct {
 	weights.Info // of the whole entry
 	Box          tensor.Box
+	OnHost       bool // whatever the handle's memory
 }
+
+// partSeparator comes before the number in the names of a share's later parts.
+const partSeparator = "\x00"
 
 // Whole returns all of each tensor.
 func Whole(entries []weights.Entry) []Share {
 	shares := make([]Share, len(entries))
 	for i, e := range entries {
-		shares[i] = Share{e.Info, tensor.Box{Start: make([]int64, len(e.Shape)), Shape: e.Shape}}
+		shares[i] = Share{Info: e.Info, Box: tensor.Box{Start: make([]int64, len(e.Shape)), Shape: e.Shape}}
 	}
 	return shares
 }
@@ -73,9 +77,9 @@ func Stream(ctx context.Context, src *weights.Source, h weights.Handle, shares [
 		s.eachPart(func(cuts []weights.Slice) {
 			name := s.Name
 			if n := len(parts[s.Name]); n > 0 {
-				name += "\x00" + strconv.Itoa(n)
+				name += partSeparator + strconv.Itoa(n)
 			}
-			parts[s.Name] = append(parts[s.Name], weights.Part{Name: name, More: cuts})
+			parts[s.Name] = append(parts[s.Name], weights.Part{Name: name, More: cuts, OnHost: s.OnHost})
 		})
 	}
 	opts.Filter = func(t weights.Info) bool { return parts[t.Name] != nil }

@@ -19,9 +19,9 @@ import (
 
 func TestPartsAreBoundedAndInOrder(t *testing.T) {
 	for _, s := range []Share{
-		{weights.Info{DType: weights.F4, Shape: []int64{1 << 33}}, tensor.Box{Start: []int64{0}, Shape: []int64{1 << 33}}},
-		{weights.Info{DType: weights.U8, Shape: []int64{3, 1, 100_000_001}}, tensor.Box{Start: []int64{1, 0, 7}, Shape: []int64{2, 1, 50_000_000}}},
-		{weights.Info{DType: weights.U8, Shape: []int64{9999, 8192}}, tensor.Box{Start: []int64{0, 4096}, Shape: []int64{9999, 4096}}},
+		{Info: weights.Info{DType: weights.F4, Shape: []int64{1 << 33}}, Box: tensor.Box{Start: []int64{0}, Shape: []int64{1 << 33}}},
+		{Info: weights.Info{DType: weights.U8, Shape: []int64{3, 1, 100_000_001}}, Box: tensor.Box{Start: []int64{1, 0, 7}, Shape: []int64{2, 1, 50_000_000}}},
+		{Info: weights.Info{DType: weights.U8, Shape: []int64{9999, 8192}}, Box: tensor.Box{Start: []int64{0, 4096}, Shape: []int64{9999, 4096}}},
 	} {
 		var next, all int64 // elements
 		s.eachPart(func(cuts []weights.Slice) {
@@ -53,7 +53,7 @@ func TestConvertsGGUFWithATensorOfSeveralParts(t *testing.T) {
 	for _, names := range [][2]string{{"m.gguf", "a.safetensors"}, {"a.safetensors", "b"}} {
 		src, err := weights.Open(t.Context(), filepath.Join(dir, names[0]), nil)
 		testkit.Check(t, err)
-		c := Conversion{Source: src, From: src.Contents(), Through: to, To: filepath.Join(dir, names[1])}
+		c := Conversion{Source: src, From: src.Contents(), Tensors: src.Contents().Tensors, Through: to, To: filepath.Join(dir, names[1])}
 		_, err = c.Alone(t.Context(), 0)
 		testkit.Check(t, errors.Join(err, src.Close()))
 	}
