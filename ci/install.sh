@@ -62,5 +62,6 @@ conda hub huggingface_hub=1.32.0
 conda lint golangci-lint=2.12.2 actionlint=1.7.12
 conda ruff ruff=0.16.9
 conda pytorch 'pytorch=2.12.1=cpu*' safetensors numpy
-over_pytorch python transformers==5.17.0 accelerate==1.16.0 pytest==9.2.0 mypy==2.5.0 hatchling==1.33.0 auditwheel==6.8.2
+over_pytorch python transformers==5.17.0 accelerate==1.16.0 pytest==9.2.0 mypy==2.5.0 hatchling==1.33.0 auditwheel==6.8.2 \
+  deepspeed==0.19.6
 wait "$go_tools"

@@ -88,8 +88,7 @@ func TestACheckpointOfManyRanksWithChecksums(t *testing.T) {
 			if err := errors.Join(cutErr, err); err != nil {
 				return err
 			}
-			defer run.Close()
-			return checkpoint.Save(t.Context(), host, run, 1, []checkpoint.Piece{piece}, nil)
+			return errors.Join(checkpoint.Save(t.Context(), host, run, 1, []checkpoint.Piece{piece}, nil), run.Close())
 		})
 	}
 	check(t, ranks.Wait())

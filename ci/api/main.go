@@ -5,6 +5,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -18,7 +19,7 @@ import (
 func main() {
 	for {
 		var path, export string
-		if _, err := fmt.Scanln(&path, &export); err == io.EOF {
+		if _, err := fmt.Scanln(&path, &export); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
 			log.Fatal(err)

@@ -20,6 +20,6 @@ expect '^Self-test passed' "$("$work/bin/penstock" selftest)"
 (cd python && "$tools/mypy" --cache-dir "$PENSTOCK_TEST_PREFIXES/mypy-cache") &
 mypy=$!
 status=0
-"$tools/python" -m pytest -q -p no:cacheprovider python || status=1
+PENSTOCK_REQUIRE=minio,deepspeed "$tools/python" -m pytest -q -p no:cacheprovider python || status=1
 wait "$mypy" || status=1
 exit "$status"

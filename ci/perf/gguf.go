@@ -111,7 +111,7 @@ func (c *card) loadingGGUF(m *model) loader {
 		var asBytes []safetensors.Tensor
 		for _, t := range got.Tensors {
 			info := safetensors.Info{Name: t.Name, DType: safetensors.U8, Shape: []int64{t.Size()}}
-			asBytes = append(asBytes, safetensors.Tensor{Info: info, Data: safetensors.Data(t.Data)})
+			asBytes = append(asBytes, safetensors.Tensor{Info: info, Data: t.Data})
 		}
 		return u, errors.Join(m.checkCount(len(asBytes)), c.verifyTensors(ctx, m, whole, asBytes...), got.Free())
 	}

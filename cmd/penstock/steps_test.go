@@ -17,7 +17,7 @@ func TestInspectAndVerifyListARunsSteps(t *testing.T) {
 	dir := t.TempDir()
 	h, err := aio.New(aio.Config{})
 	testkit.Check(t, err)
-	defer h.Close()
+	defer func() { testkit.Check(t, h.Close()) }()
 	saving, err := checkpoint.Open(t.Context(), dir, checkpoint.Config{World: 1})
 	testkit.Check(t, err)
 	var piece checkpoint.Piece

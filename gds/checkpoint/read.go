@@ -18,6 +18,7 @@ import (
 type Checkpoint struct {
 	Path     string
 	Step     int64          // -1 if it was not saved as a step
+	SaveID   string         // tells this save from every other; empty for what PyTorch saved
 	Tensors  []weights.Info // whole
 	Metadata map[string]string
 	// State has an element for each rank that saved. It is nil for what PyTorch saved.
@@ -150,7 +151,7 @@ func (c *Checkpoint) readSaved(in storage.FS, dir string, m *safetensors.Manifes
 	if err != nil {
 		return err
 	}
-	c.Metadata, c.Tensors, c.State = m.Metadata, nil, nil
+	c.SaveID, c.Metadata, c.Tensors, c.State = string(m.UniqueTag())+"-"+m.Name, m.Metadata, nil, nil
 	for _, t := range m.Tensors {
 		c.Tensors = append(c.Tensors, weights.Info{Name: t.Name, DType: t.DType, Shape: slices.Clone(t.Shape)})
 	}

@@ -91,6 +91,14 @@ func (s *site) openRun(ctx context.Context, cfg Config) (*Run, error) {
 	return r, nil
 }
 
+// Check fails, with [ErrBusy], if no save could succeed because the folder has been deleted or has passed to another job.
+func (r *Run) Check(ctx context.Context) error {
+	if err := r.checkOwner(ctx); err != nil {
+		return fmt.Errorf("checkpoint: check %s: %w", storage.Shown(r.site.address), err)
+	}
+	return nil
+}
+
 func (r *Run) leave() {
 	if r.lock != nil {
 		r.lock.Unlock()

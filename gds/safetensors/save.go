@@ -33,6 +33,8 @@ type SaveOptions struct {
 	//
 	// Deprecated: Every save has checksums.
 	Checksums bool
+	// SingleFile makes the path one file, whatever its name ends in.
+	SingleFile bool
 	// Name, for a folder, replaces "model" in the names of its files: "adapter_model" for peft, and
 	// "diffusion_pytorch_model" for diffusers. Variant, such as "fp16", is added as those libraries add it.
 	Name, Variant string
@@ -127,7 +129,9 @@ func planSave(ctx context.Context, h weights.Handle, path string, tensors []Info
 		return from, nil, nilctx.Err
 	}
 	if from, err = target.Of(h); err == nil {
-		model, err = save.PlanModel(path, tensors, save.ModelOptions{Metadata: opts.Metadata, MaxShardBytes: opts.MaxShardBytes, Name: opts.Name, Variant: opts.Variant})
+		model, err = save.PlanModel(path, tensors, save.ModelOptions{
+			Metadata: opts.Metadata, MaxShardBytes: opts.MaxShardBytes, SingleFile: opts.SingleFile, Name: opts.Name, Variant: opts.Variant,
+		})
 	}
 	return from, model, err
 }

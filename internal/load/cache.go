@@ -14,20 +14,29 @@ const maxFilledGap = 64 << 10
 // hostRoot is a variable so that tests can set the limits on memory.
 var hostRoot = os.DirFS("/")
 
-// fitsCache reports whether all of a model's local files can stay in the page cache, beside its tensors on the host. It
+// fitsCache reports whether all of a model's local files can stay in the page cache, beside hostBytes of its tensors. It
 // goes by the whole model, as the ranks of a machine share one cache. A model that does not fit would push out all else,
 // and its own start too, so that the next load would gain nothing.
-func fitsCache(files []*storage.Object, tensors []Selected) bool {
-	var need, hostBytes int64
-	for i := range tensors {
-		hostBytes += int64(len(tensors[i].Host)) // new memory counts against no limit until it is written
-	}
+func fitsCache(files []*storage.Object, hostBytes int64) bool {
+	var need int64
 	for _, f := range files {
 		if f != nil && f.Local() {
 			need += min(f.Size(), maxTotalBytes-need)
 		}
 	}
 	return need > 0 && need+hostBytes <= hostmem.CacheRoom(hostRoot)
+}
+
+// hostBytes returns the host memory that the load will fill. The caller's own counts too, as new memory takes no room until
+// it is written. A load that yields tensors one by one holds few at a time.
+func (p *Plan) hostBytes(oneByOne bool) (n int64) {
+	for i := range p.Tensors {
+		n += int64(len(p.Tensors[i].Host))
+	}
+	if oneByOne {
+		return n
+	}
+	return n + placedBytes(p.unplaced(true))
 }
 
 // markFills has the reads leave their bytes in the page cache, and gives each the unbroken stretch that it is part of.

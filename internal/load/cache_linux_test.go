@@ -20,8 +20,8 @@ func TestOnlyAModelThatFitsTheCgroupIsCached(t *testing.T) {
 	name := testkit.File(t, data)
 	to, err := target.New(false, gds.Config{})
 	testkit.Check(t, err)
-	defer to.Close()
-	defer func(real fs.FS) { hostRoot = real }(hostRoot)
+	defer func() { testkit.Check(t, to.Close()) }()
+	defer func(before fs.FS) { hostRoot = before }(hostRoot)
 	// The tensor in host memory takes as much again as its file.
 	for sharedBytes, fits := range map[int]bool{0: true, 16 * mib: false} {
 		hostRoot = fstest.MapFS{
@@ -34,7 +34,7 @@ func TestOnlyAModelThatFitsTheCgroupIsCached(t *testing.T) {
 		defer file.Close()
 		entry := tensor.Entry{Info: tensor.Info{Name: "w", DType: tensor.U8, Shape: []int64{size}}}
 		entry.Pieces = []tensor.Piece{{Box: tensor.Whole(entry.Shape), Size: size}}
-		plan, err := NewPlan([]Selected{{Tensor: tensor.Tensor{Info: entry.Info}, Entry: &entry, Start: []int64{0}}}, Rules{})
+		plan, err := NewPlan([]Selected{{Tensor: tensor.Tensor{Info: entry.Info}, Entry: &entry, OnHost: true, Start: []int64{0}}}, Rules{})
 		testkit.Check(t, err)
 		testkit.Evict(t, name)
 		_, err = plan.Load(t.Context(), Run{Files: []*storage.Object{file}, To: to}, nil)

@@ -86,7 +86,7 @@ func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func
 		r.maxOpen = maxRevisitedFiles
 	}
 	hashed := p.orderHashes() // again, as the reads may have been sorted
-	if fitsCache(run.Files, p.Tensors) {
+	if fitsCache(run.Files, p.hostBytes(inOrder)) {
 		markFills(p.reads)
 	}
 	for i := range p.reads {

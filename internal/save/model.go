@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/core/commit"
@@ -21,6 +22,7 @@ import (
 type ModelOptions struct {
 	Metadata      map[string]string
 	MaxShardBytes int64
+	SingleFile    bool
 	Name, Variant string
 }
 
@@ -67,7 +69,7 @@ func PlanModel(address string, tensors []tensor.Info, opts ModelOptions) (*Model
 }
 
 func (m *Model) plan(address string, tensors []tensor.Info, opts ModelOptions) (err error) {
-	if !IsFileName(address) {
+	if !opts.SingleFile && !IsFileName(address) {
 		m.metadata["format"] = "pt"
 		if m.names, err = newModelNames(cmp.Or(opts.Name, defaultStem), opts.Variant); err != nil {
 			return err
@@ -77,6 +79,8 @@ func (m *Model) plan(address string, tensors []tensor.Info, opts ModelOptions) (
 	switch {
 	case address == "" || strings.HasSuffix(strings.ToLower(address), safetensors.IndexSuffix):
 		return fmt.Errorf("name a folder, or a file that ends in %s", safetensors.FileSuffix)
+	case opts.SingleFile && slices.Contains([]string{"", ".", ".."}, address[strings.LastIndexAny(address, "/"+string(filepath.Separator))+1:]):
+		return errors.New("SingleFile needs the name of a file, and this is a folder's")
 	case opts.MaxShardBytes < 0:
 		return fmt.Errorf("MaxShardBytes is %d", opts.MaxShardBytes)
 	case opts.MaxShardBytes > 0 && m.names == nil:

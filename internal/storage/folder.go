@@ -40,7 +40,7 @@ func OpenFolder(dir string) (*Folder, error) {
 	}
 	f := &Folder{root: commit.Resolve(given), given: given}
 	f.cached = commit.HasServer(f.root)
-	f.Leases.Store, f.Stamps = f, f.stamps
+	f.Store, f.Stamps = f, f.stamps
 	if !f.cached {
 		f.Pin = func(name string) (io.Closer, error) { return commit.Hold(f.Path(name)) }
 	}

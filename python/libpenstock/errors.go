@@ -10,6 +10,7 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/penstock-go/penstock/gds/checkpoint"
 	"github.com/penstock-go/penstock/gds/weights"
 )
 
@@ -30,6 +31,7 @@ var causes = []struct {
 	{fs.ErrNotExist, "os", syscall.ENOENT},
 	{weights.ErrFormat, "format", 0},
 	{syscall.ENOMEM, "memory", 0},
+	{checkpoint.ErrBusy, "os", syscall.EBUSY},
 	{fs.ErrInvalid, "value", 0},
 	{fs.ErrClosed, "value", 0},
 	{fs.ErrPermission, "os", syscall.EACCES},

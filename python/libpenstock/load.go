@@ -6,26 +6,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/gds/weights"
+	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
 
 // A read fills packed memory with a stored tensor, or with the box of it that Start and Shape give.
 type read struct {
-	Object objectID // a *weights.Source
+	Object objectID // a model
 	Name   string
 	memory
 	Start, Shape []int64
 }
 
-// A route is what one load of package weights can do: one source to one device.
+// A model is what tensors are read from: an open one, or a checkpoint.
+type model interface {
+	io.Closer
+	// load fills the parts of each named tensor.
+	load(ctx context.Context, to target.Target, parts map[string][]part, onProgress func(done, total int64)) error
+}
+
+// A part is a read, and its memory.
+type part struct {
+	start, shape []int64 // nil for the whole tensor
+	into         weights.Data
+}
+
+// A route is what one load can do: one model to one device.
 type route struct {
-	source objectID
+	model  objectID
 	device device
 }
 
@@ -37,17 +50,18 @@ func init() { register("load", load) }
 func load(ctx context.Context, j *job, reads []read) (_ nothing, err error) {
 	var borrowed loan
 	defer func() { err = errors.Join(err, borrowed.end()) }()
-	routes := map[route]map[string][]weights.Part{}
+	routes := map[route]map[string][]part{}
 	for _, r := range reads {
 		way := route{r.Object, r.Device}
 		if routes[way] == nil {
-			routes[way] = map[string][]weights.Part{}
+			routes[way] = map[string][]part{}
 		}
-		part, err := r.part(&borrowed, len(routes[way][r.Name]))
+		into, err := borrowed.borrow(r.memory)
 		if err != nil {
 			return nothing{}, fmt.Errorf("tensor %q: %w", tensor.Clip(r.Name), err)
 		}
-		routes[way][r.Name] = append(routes[way][r.Name], part)
+		adviseHugePages(into.Host)
+		routes[way][r.Name] = append(routes[way][r.Name], part{r.Start, r.Shape, tensor.Packed(into)})
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxRoutesAtOnce)
@@ -60,22 +74,8 @@ func load(ctx context.Context, j *job, reads []read) (_ nothing, err error) {
 	return nothing{}, group.Wait()
 }
 
-// part is given the number of earlier parts of the same tensor.
-func (r read) part(borrowed *loan, earlier int) (p weights.Part, err error) {
-	if earlier > 0 {
-		p.Name = fmt.Sprintf("%s (part %d)", r.Name, earlier+1)
-	}
-	for dim := range min(len(r.Start), len(r.Shape)) {
-		p.More = append(p.More, weights.Slice{Dim: dim, Start: r.Start[dim], End: r.Start[dim] + r.Shape[dim]})
-	}
-	into, err := borrowed.borrow(r.memory)
-	adviseHugePages(into.Host)
-	p.Into = tensor.Packed(into)
-	return p, err
-}
-
-func (way route) load(ctx context.Context, j *job, parts map[string][]weights.Part) error {
-	source, done, err := useObject[*weights.Source](way.source)
+func (way route) load(ctx context.Context, j *job, parts map[string][]part) error {
+	from, done, err := useObject[model](way.model)
 	if err != nil {
 		return err
 	}
@@ -85,13 +85,8 @@ func (way route) load(ctx context.Context, j *job, parts map[string][]weights.Pa
 		return err
 	}
 	var reported int64
-	_, err = source.Load(ctx, to.Handle(), &weights.LoadOptions{
-		Names: slices.Collect(maps.Keys(parts)),
-		Parts: func(t weights.Info) ([]weights.Part, error) { return parts[t.Name], nil },
-		OnProgress: func(done, _ int64) {
-			j.moved.Add(done - reported)
-			reported = done
-		},
+	return from.load(ctx, to, parts, func(done, _ int64) {
+		j.moved.Add(done - reported)
+		reported = done
 	})
-	return err
 }

@@ -1,5 +1,6 @@
 """What several test files use."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -7,7 +8,26 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 import torch
+
+
+def lacks(facility):
+    """Skips the test, or fails it if PENSTOCK_REQUIRE names the facility."""
+    required = facility in os.environ.get("PENSTOCK_REQUIRE", "").split(",")
+    (pytest.fail if required else pytest.skip)(f"needs {facility}")
+
+
+def flip_last_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-1] ^= 1
+    path.write_bytes(content)
+
+
+def penstock_command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "penstock", *map(str, arguments)], capture_output=True, text=True, check=True
+    ).stdout
 
 
 def noise(*shape, dtype=torch.float32, seed=0):

@@ -49,7 +49,7 @@ func openPrefix(ctx context.Context, address string, opts *Options) (_ storage.S
 	if err != nil {
 		return nil, err
 	}
-	p.Leases.Store, p.Stamps = p, p.stamps
+	p.Store, p.Stamps = p, p.stamps
 	return p, nil
 }
 

@@ -42,7 +42,8 @@ func (m *Map) CachedBytes(size int64) (cached int64, known bool) {
 		state, n := m.Run(off, min(step, size-off))
 		if state == Unknown {
 			return 0, false
-		} else if state == Cached {
+		}
+		if state == Cached {
 			cached += n
 		}
 		off += n

@@ -16,8 +16,8 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/cudadouble"
-	"github.com/penstock-go/penstock/internal/testkit/servers"
 	"github.com/penstock-go/penstock/internal/testkit/handles"
+	"github.com/penstock-go/penstock/internal/testkit/servers"
 )
 
 const root = "../../.."

@@ -38,7 +38,7 @@ func (o Op) Changes() bool {
 	return o.Kind == Create || o.Kind == Publish || o.Kind == Put || o.Kind == Delete
 }
 
-// ErrKilled, from a hook, stops the process that uses the store: every later call fails, its drafts stay where they are, and its
+// ErrKilled is what a hook returns to stop the process that uses the store: every later call fails, its drafts stay where they are, and its
 // locks become free.
 var ErrKilled = errors.New("the process was killed")
 

@@ -59,7 +59,8 @@ class Reader:
     `at_once` holds the reads back until the first `take`, because only a load of a whole remote file can check its hash.
     """
 
-    def __init__(self, total_bytes: int, *, ahead_bytes: float = math.inf, at_once: bool = False) -> None:
+    def __init__(self, total_bytes: int, *, ahead_bytes: float = math.inf, at_once: bool = False, quiet: bool = False) -> None:
+        self._quiet = quiet or ahead_bytes != math.inf  # with a bound, the caller's loop sets the pace, and may print
         self._scratch_bytes = min(max(total_bytes // _SCRATCH_SHARE, _MIN_SCRATCH_BYTES), _MAX_SCRATCH_BYTES) // _MAX_RUNNING
         self._ahead_bytes = ahead_bytes
         self._max_batch_bytes = math.inf if at_once else min(_MAX_BATCH_BYTES, ahead_bytes / _MAX_RUNNING)
@@ -183,7 +184,7 @@ class Reader:
         self._show_progress()
 
     def _show_progress(self) -> None:
-        if self._ahead_bytes == math.inf:  # otherwise the caller's loop sets the pace, and may print
+        if not self._quiet:
             self._progress.show(self._finished + sum(job.moved() for job, _ in self._running), self._added)
 
 

@@ -1,7 +1,7 @@
 """An open model, and its tensors as PyTorch sees them."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -65,9 +65,12 @@ class Source:
     """A model whose headers have been read. Its files stay open, so every read gives that version of them or fails."""
 
     def __init__(self, address: _library.Address, variant: str | None = None) -> None:
+        self._find("open", address, Variant=variant)
+
+    def _find(self, call: str, address: _library.Address, **options: object) -> Any:
         self._object = _library.Object()
         number = self._object.number
-        found = _library.call("open", {"Object": number, "Address": _library.encode_address(address), "Variant": variant})
+        found = _library.call(call, {"Object": number, "Address": _library.encode_address(address), **options})
         blocks = {dtype: tuple(block) for dtype, block in found["blocks"].items()}
         self.entries = {  # in the order of their bytes
             name: Entry(number, name, dtype, tuple(shape), blocks[dtype])
@@ -75,8 +78,20 @@ class Source:
         }
         self.metadata: dict[str, str] = found["metadata"] or {}
         self.remote: bool = found["remote"]
+        self.files: list[str] = found["files"]
+        self.passed_over: int = found["passed_over"]
         for warning in found["warnings"]:
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
+        return found
 
     def close(self) -> None:
         self._object.close()
+
+
+class SavedStep(Source):
+    """One checkpoint of a run: the latest, if `step` is None. A read opens only the shards that it needs."""
+
+    def __init__(self, run: _library.Address, step: int | None) -> None:
+        found = self._find("find_step", run, Step=step)
+        self.step: int = found["step"]
+        self.save_id: str = found["save_id"]

@@ -4,17 +4,18 @@ A model's name is a file, an index, a folder, a checkpoint, or an http://, https
 """
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 
 import torch
 
-from penstock import _reader, _tensors
+from penstock import _fill, _reader, _save, _sharing, _tensors
+from penstock._fill import Mismatches
 from penstock._library import Address
 from penstock._safe_open import safe_open
 from penstock._source import Source
 
-__all__ = ["iter_tensors", "load_file", "safe_open"]
+__all__ = ["Mismatches", "iter_tensors", "load_file", "load_into", "load_model", "safe_open", "save_file", "save_model"]
 
 
 def load_file(
@@ -23,6 +24,67 @@ def load_file(
     """Returns all of a model's tensors, on a device. The arguments are those of `safe_open`."""
     with safe_open(filename, "pt", device, backend=backend, variant=variant) as file:
         return file.get_tensors()
+
+
+def save_file(tensors: Mapping[str, torch.Tensor], filename: Address, metadata: Mapping[str, str] | None = None) -> None:
+    """Saves contiguous tensors that share no memory, from any device, with checksums.
+
+    It returns when the file is durable, and a failure leaves the old one. A name that is a folder, or ends in a slash, gets
+    model.safetensors. It may be an s3:// address.
+    """
+    _save.save(tensors, filename, metadata)
+
+
+def save_model(
+    model: torch.nn.Module, filename: Address, metadata: Mapping[str, str] | None = None, force_contiguous: bool = True
+) -> None:
+    """Saves a module. Of tensors that share memory it stores one, and records the others' names in the metadata."""
+    state = model.state_dict()
+    dropped = _sharing.duplicates(state, {})
+    kept = {name: tensor.contiguous() if force_contiguous else tensor for name, tensor in state.items() if name not in dropped}
+    save_file(kept, filename, dropped | dict(metadata or {}))
+
+
+def load_model(
+    model: torch.nn.Module, filename: Address, strict: bool = True, device: _tensors.Device = "cpu", *, backend: str = "mmap"
+) -> tuple[set[str], list[str]]:
+    """Loads a model to a device, and passes it to the module's load_state_dict. Returns the missing and unexpected names.
+
+    `load_into` is faster, and needs no second copy of the model.
+    """
+    stored = load_file(filename, device, backend=backend)
+    dropped = _sharing.duplicates(model.state_dict(), stored)
+    result = model.load_state_dict(stored, strict=False)
+    missing = set(result.missing_keys) - set(dropped)
+    unexpected = [*result.unexpected_keys, *(name for name in dropped if name in stored)]
+    if strict and (missing or unexpected):
+        lines = [f"Error(s) in loading state_dict for {type(model).__name__}:"]
+        for kind, names in (("Missing", missing), ("Unexpected", unexpected)):
+            lines += [f"{kind} key(s) in state_dict: " + ", ".join(f'"{name}"' for name in sorted(names))] if names else []
+        raise RuntimeError("\n    ".join(lines))
+    return missing, unexpected
+
+
+def load_into(
+    model: torch.nn.Module | Mapping[str, object], address: Address, *, strict: bool = True, variant: str | None = None
+) -> Mismatches:
+    """Fills the tensors of a module or a state dict in place, on whichever devices they are.
+
+    Of a DTensor each rank reads only its own part. Another dtype, or a tensor that is not contiguous, is converted through a
+    little scratch memory. Of tied weights one has to be stored. A wrong shape, or with `strict` a name that only one side has,
+    raises ValueError before anything is written. A module's hooks for load_state_dict do not run.
+    """
+    state = model.state_dict() if isinstance(model, torch.nn.Module) else model
+    with closing(Source(address, variant)) as source:
+        return _fill.load_into(dict(_flatten(state, "")), source, strict)
+
+
+def _flatten(state: Mapping[str, object], prefix: str) -> Generator[tuple[str, torch.Tensor], None, None]:
+    for name, value in state.items():
+        if isinstance(value, torch.Tensor):
+            yield f"{prefix}{name}", value
+        elif isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
 
 
 def iter_tensors(
