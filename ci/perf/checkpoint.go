@@ -87,7 +87,8 @@ func planCheckpointSave(ctx context.Context, p *plan) error {
 	link := p.add(speed(ceiling, "Pinned copy to the host"), func(context.Context) (float64, error) {
 		return timed(int64(len(c.landing)), func() error { return c.memory.CopyTo(c.landing) })
 	})
-	theirs := p.addDCP(m)
+	theirs := p.addDCP(m, "PyTorch's distributed checkpoint",
+		settings{"safetensors": 1, "thread_count": 1}, settings{"safetensors": 1, "thread_count": 4}, settings{"thread_count": 1}, settings{"thread_count": 4})
 
 	tenth := figure("Peak host memory that a rank adds, with a tenth of each tensor", mebibytes)
 	p.add(tenth, func(ctx context.Context) (float64, error) {
@@ -147,9 +148,8 @@ func (p *plan) addLoneSnapshot(ctx context.Context, c *card, m *model) (*row, er
 	}), nil
 }
 
-// addDCP tries both of PyTorch's formats, with one thread and with several, on a tenth of the tensors.
-func (p *plan) addDCP(m *model) *row {
-	tries := []settings{{"safetensors": 1, "thread_count": 1}, {"safetensors": 1, "thread_count": 4}, {"thread_count": 1}, {"thread_count": 4}}
+// addDCP tries each of PyTorch's settings on a tenth of the tensors, and keeps the fastest.
+func (p *plan) addDCP(m *model, name string, tries ...settings) *row {
 	shapes := map[string][]int64{}
 	for name, t := range m.tensors {
 		shapes[name] = t.Shape
@@ -160,7 +160,7 @@ func (p *plan) addDCP(m *model) *row {
 		return u, errors.Join(err, removeAndSync(m.Dir, "dcp"))
 	}
 	var best settings
-	return p.addLoader(speed(peer, "PyTorch's distributed checkpoint"), m.bytes(whole), func(ctx context.Context) (u usage, err error) {
+	return p.addLoader(speed(peer, name), m.bytes(whole), func(ctx context.Context) (u usage, err error) {
 		if best != nil {
 			return save(ctx, best, saveOrder{})
 		}

@@ -36,6 +36,15 @@ def make_state(shapes: dict[str, list[int]], folder: Path, rank: int, world: int
 
 def writer_for(folder: Path, state: State, settings: dict[str, int]) -> dcp.StorageWriter:
     threads = settings["thread_count"]
+    if settings.get("s3"):
+        from s3torchconnector import S3ClientConfig
+        from s3torchconnector._s3client import S3Client
+        from s3torchconnector.dcp import S3FileSystem, S3StorageWriter
+
+        region, config = os.environ["AWS_REGION"], S3ClientConfig(force_path_style=True)
+        writer = S3StorageWriter(region, "s3://models/dcp", thread_count=threads)
+        writer.fs = S3FileSystem(region, S3Client(region, endpoint=os.environ["AWS_ENDPOINT_URL"], s3client_config=config))
+        return writer
     if not settings.get("safetensors"):
         return dcp.FileSystemWriter(folder, thread_count=threads)
     files = {name: 1 + i % threads for i, name in enumerate(state)}  # a thread writes one file at a time

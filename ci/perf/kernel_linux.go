@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"time"
 
@@ -16,4 +17,17 @@ func cpuTime() time.Duration {
 	var spent unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &spent) // every Linux has this clock
 	return time.Duration(spent.Nano())
+}
+
+// watchOpens returns a function that counts how often a checkpoint's files in dir have been opened since.
+func watchOpens(dir string) (count func() int, err error) {
+	watch, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err == nil {
+		_, err = unix.InotifyAddWatch(watch, dir, unix.IN_OPEN|unix.IN_CLOSE) // equal events in a row would be merged
+	}
+	return func() int {
+		events := make([]byte, 1<<20)
+		n, _ := unix.Read(watch, events) // it fails if there are none
+		return (bytes.Count(events[:max(n, 0)], []byte("shard-")) + 1) / 2
+	}, err
 }

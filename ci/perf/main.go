@@ -27,6 +27,12 @@ func main() {
 		}
 		return
 	}
+	if dir := os.Getenv(resumeVariable); dir != "" {
+		if err := resumeAsRank(context.Background(), dir); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	opts, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "perf:", err)

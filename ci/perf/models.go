@@ -18,6 +18,8 @@ var (
 	fastSafetensors = team{library: "fastsafetensors", size: 1}
 	instantTensor   = team{library: "instanttensor", size: 1}
 	runAIStreamer   = team{library: "runai_model_streamer", size: 1}
+	fromPython      = team{library: "penstock.torch", size: 1}
+	pretrained      = team{library: "transformers", size: 1}
 	kvikIO          = team{library: "kvikio", size: 1}
 )
 
@@ -93,9 +95,9 @@ func (p *plan) addBaseline(m *model, cpus int) *row {
 	return p.addLoader(speed(peer, "Penstock, the baseline"), m.bytes(whole), p.asking(baselineAlone.on(cpus), job{model: m}))
 }
 
-func planCachedModel(name string, rankOverLink, overPeers float64) func(context.Context, *plan) error {
+func planCachedModel(name string, rankOverLink, overPeers, overTransformers float64) func(context.Context, *plan) error {
 	return func(ctx context.Context, p *plan) error {
-		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor, runAIStreamer, kvikIO, baselineAlone)
+		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor, runAIStreamer, kvikIO, baselineAlone, fromPython, pretrained)
 		if err != nil {
 			return err
 		}
@@ -114,20 +116,25 @@ func planCachedModel(name string, rankOverLink, overPeers float64) func(context.
 			return c.iterating(ctx, m, !warm)
 		})
 
-		p.addBaseline(m, 0)
+		if baseline := p.addBaseline(m, 0); baseline != nil {
+			p.want(ratioAtLeast(p.title+", whole", all, 1, "the baseline", baseline))
+		}
 		strongest := append(p.addFastPeers(m, 0),
 			p.addTuned("safetensors, prefetch", loadFile, m, settings{"threads": 8}, settings{"threads": 4}, settings{"threads": 16}),
 			p.addTuned("KvikIO", kvikIO, m, settings{"num_threads": 16, "task_size": 4 << 20}, settings{"num_threads": 8, "task_size": 4 << 20},
 				settings{"num_threads": 16, "task_size": 1 << 20}),
 			p.addTuned("Run:ai Model Streamer", runAIStreamer, m, settings{"concurrency": 16}, settings{"concurrency": 8}))
+		python, stock := p.addLoader(speed(ours, "penstock.torch.load_file"), n, p.asking(fromPython, job{model: m})), p.addLoadFile(m)
 		p.want(
 			ratioAtLeast(p.title+", whole", all, 0.93, "the link", link),
 			ratioAtLeast(p.title+", one rank of eight", rank, rankOverLink, "the link", link),
 			ratioAtLeast(p.title+", tensor by tensor", each, 0.9, "Load", all),
 			ratioAtLeast(p.title+", whole", all, overPeers, "the fastest peer", strongest...),
-			ratioAtLeast(p.title+", whole", all, 6, "load_file", p.addLoadFile(m)),
+			ratioAtLeast(p.title+", whole", all, 6, "load_file", stock),
+			ratioAtLeast(p.title+", from Python", python, 0.85, "the load in Go", all),
+			ratioAtLeast(p.title+", from Python", python, 1.3, "the fastest peer", append(strongest, stock)...),
 		)
-		return nil
+		return p.addFromPretrained(m, overTransformers)
 	}
 }
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -69,6 +70,27 @@ def load_safetensors(job: Job, later: ExitStack) -> Tensors:
                 part = file.get_slice(name)
                 tensors[name] = part[job.cut(name, part.get_shape())]
     return tensors
+
+
+def load_penstock_torch(job: Job, _: ExitStack) -> Tensors:
+    return library.load_file(job.dir, DEVICE)
+
+
+def load_transformers(job: Job, _: ExitStack) -> Tensors:
+    """Returns the weights under their stored names. Those of fused experts are views."""
+    import penstock.transformers
+
+    load = partial(penstock.transformers.from_pretrained, library.AutoModelForCausalLM)
+    model = (load if job.settings else library.AutoModelForCausalLM.from_pretrained)(job.dir, device_map=DEVICE)
+    return Unfused(model.state_dict())
+
+
+class Unfused(dict[str, torch.Tensor]):
+    def __missing__(self, name: str) -> torch.Tensor:
+        experts, number, kind, _ = name.rsplit(".", 3)
+        if kind == "down_proj":
+            return self[f"{experts}.down_proj"][int(number)]
+        return self[f"{experts}.gate_up_proj"][int(number)].chunk(2)[kind == "up_proj"]
 
 
 def load_fastsafetensors(job: Job, later: ExitStack) -> Tensors:
@@ -155,6 +177,7 @@ def serve(job: Job, load: Callable[[Job, ExitStack], Tensors]) -> None:
         if job.world > 1:
             torch.set_num_threads(1)  # as torchrun does, or the ranks' threads would fight over the CPUs
         tensors = load(job, later) if job.save_to else {}
+        torch.cuda.reset_peak_memory_stats()
         before = counters()
         if job.save_to:
             save(tensors, job.save_to)
@@ -162,16 +185,18 @@ def serve(job: Job, load: Callable[[Job, ExitStack], Tensors]) -> None:
             tensors = load(job, later)
         usage = {key: b - a for key, a, b in zip(("seconds", "cpu_seconds", "disk_bytes"), before, counters())}
         note = ", ".join(f"{key}={value}" for key, value in job.settings.items())
-        print("answer", json.dumps(usage | {"note": note}), flush=True)
+        print("answer", json.dumps(usage | {"note": note, "peak_mib": torch.cuda.max_memory_reserved() / 2**20}), flush=True)
         if json.loads(sys.stdin.readline()):
             verify(job, library.torch.load_file(job.save_to, device=str(DEVICE)) if job.save_to else tensors)
 
 
 def main() -> None:
-    load = globals()["load_" + LIBRARY]
+    if LIBRARY == "transformers":
+        library.logging.disable_progress_bar()
+    load = globals()["load_" + LIBRARY.replace(".", "_")]
     torch.get_device_module(DEVICE).set_device(DEVICE)
     torch.zeros(1, device=DEVICE).item()  # makes the context
-    print(f"answer {getattr(library, '__version__', None) or importlib.metadata.version(LIBRARY)} with PyTorch {torch.__version__}", flush=True)
+    print(f"answer {getattr(library, '__version__', None) or importlib.metadata.version(LIBRARY.partition('.')[0])} with PyTorch {torch.__version__}", flush=True)
     while line := sys.stdin.readline():
         serve(Job(**json.loads(line)), load)
         gc.collect()  # a file that is still mapped cannot be evicted

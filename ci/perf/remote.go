@@ -174,7 +174,7 @@ func (p *plan) scratchInMemory() (string, error) {
 }
 
 // startMinIO keeps the model in memory, or the disk would be all that is measured.
-func (p *plan) startMinIO(ctx context.Context, program string, m *model) (*minio.Server, error) {
+func (p *plan) startEmptyMinIO(ctx context.Context, program string) (*minio.Server, error) {
 	dir, err := p.scratchInMemory()
 	if err != nil {
 		return nil, err
@@ -187,6 +187,14 @@ func (p *plan) startMinIO(ctx context.Context, program string, m *model) (*minio
 		store.Stop()
 		return nil
 	})
+	return store, nil
+}
+
+func (p *plan) startMinIO(ctx context.Context, program string, m *model) (*minio.Server, error) {
+	store, err := p.startEmptyMinIO(ctx, program)
+	if err != nil {
+		return nil, err
+	}
 	entries, err := os.ReadDir(m.Dir)
 	var uploads errgroup.Group
 	for _, entry := range entries {

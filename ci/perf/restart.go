@@ -9,7 +9,7 @@ import (
 
 // planRestart times a load of an uncached model, and then one by another process with the page cache as the first left it.
 func planRestart(ctx context.Context, p *plan) error {
-	c, m, err := p.withModel(ctx, "moe", penstockAlone, loadFile)
+	c, m, err := p.withModel(ctx, "moe", penstockAlone, loadFile, fromPython)
 	if err != nil {
 		return err
 	}
@@ -38,11 +38,14 @@ func planRestart(ctx context.Context, p *plan) error {
 	direct := add(ours, "Penstock with CacheDirect", c.withCache(aio.CacheDirect).loadingShare(m, whole))
 	mine := add(ours, "Penstock", c.loadingShare(m, whole), p.asking(penstockAlone, job{model: m}))
 	python := add(peer, "safetensors, load_file", p.asking(loadFile, job{model: m}), p.asking(loadFile, job{model: m}))
+	fromPackage := add(ours, "penstock.torch.load_file", p.asking(fromPython, job{model: m}), p.asking(fromPython, job{model: m}))
 	p.want(
 		ratioAtLeast("First load, which fills the page cache", mine[0], 0.92, "a direct load", direct[0]),
 		ratioAtLeast("First load, which fills the page cache", mine[0], 1, "Python's first load", python[0]),
 		ratioAtLeast("Restart", mine[1], 0.9, "the link", link),
 		ratioAtLeast("Restart", mine[1], 5, "Python's restart", python[1]),
+		ratioAtLeast("First load from Python", fromPackage[0], 1, "that of safetensors", python[0]),
+		ratioAtLeast("Restart from Python", fromPackage[1], 0.85, "a restart in Go", mine[1]),
 	)
 	return nil
 }

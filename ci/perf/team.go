@@ -204,7 +204,7 @@ func (r *goRank) do(ctx context.Context, j job) (u usage, afterwards func() erro
 		}, err
 	case j.Checkpoint.Prepare:
 		j.layOut()
-		r.saver, err = r.newSavingRank(ctx, j.model, j.share, checkpoint.Config{Rank: int(j.Rank), World: int(j.World)}, &closers{})
+		r.saver, err = r.newSavingRank(ctx, j.model, j.share, checkpoint.Config{Rank: int(j.Rank), World: int(j.World), Keep: 1}, &closers{})
 	case r.saver == nil:
 		err = errors.New("the ranks were started again after a failure, and have no tensors")
 	default:

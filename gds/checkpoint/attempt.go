@@ -111,7 +111,7 @@ func (a *attempt) makeRoom(ctx context.Context) error {
 		return nil
 	}
 	done := path.Join(workDir, roomPrefix+a.job.ID)
-	return a.site.once(ctx, a.pause(), func() (bool, error) { return a.site.has(ctx, done) }, func(storage.Lock) error {
+	return a.site.once(ctx, a.pause(), func() (bool, error) { return a.site.Has(ctx, done) }, func(storage.Lock) error {
 		_ = a.site.prune(ctx, retention{keep: a.cfg.Keep, every: a.cfg.KeepEvery, next: a.step}) // the save may fit all the same
 		return a.site.Put(ctx, done, nil, volatile)
 	})
@@ -277,7 +277,7 @@ func (a *attempt) isConcluded(ctx context.Context) (bool, error) {
 	if !a.reported {
 		name += failedSuffix
 	}
-	pending, err := a.site.has(ctx, name)
+	pending, err := a.site.Has(ctx, name)
 	return !pending && err == nil, err
 }
 
@@ -303,8 +303,11 @@ func (a *attempt) wait(ctx context.Context) error {
 			return concluded, err
 		}
 		look = time.Now().Add(interval)
-		if committed, _ := a.isCommitted(ctx); committed {
-			return false, a.concludeOnce(ctx)
+		// The reports go only after the marker. So while that is there, the manifest, which may be large, need not be read.
+		if marked, _ := a.site.Has(ctx, path.Join(a.folder, a.tag.MarkerName())); !marked {
+			if committed, _ := a.isCommitted(ctx); committed {
+				return false, a.concludeOnce(ctx)
+			}
 		}
 		return false, a.concludeIfComplete(ctx)
 	})

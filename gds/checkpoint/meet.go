@@ -310,7 +310,7 @@ func (r *Run) resumeMeeting(ctx context.Context, earlier []note) (id string, err
 	}
 	has := func(a answer) bool { return slices.Contains(earlier, note{r.cfg.Rank, job.ID, a}) }
 	if has(ready) && !has(joined) && job.Settings == r.settings() && !r.isForeign(job) {
-		leads, err := r.site.has(ctx, note{0, job.ID, joined}.name())
+		leads, err := r.site.Has(ctx, note{0, job.ID, joined}.name())
 		if err != nil || leads && storage.IsLocked(r.site.CheckUnlocked(ctx, ranksDir, lockOf(0))) {
 			return job.ID, err
 		}

@@ -4,9 +4,11 @@ package checkpoint
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -14,6 +16,8 @@ import (
 
 	"github.com/penstock-go/penstock/gds/safetensors"
 	layout "github.com/penstock-go/penstock/internal/format/safetensors"
+	"github.com/penstock-go/penstock/internal/storage"
+	"github.com/penstock-go/penstock/internal/testkit"
 	"github.com/penstock-go/penstock/internal/testkit/storetest"
 )
 
@@ -57,4 +61,47 @@ func TestARanksCostDoesNotGrowWithTheWorld(t *testing.T) {
 	if small, large := measure(20), measure(160); large.manifestBytes > small.manifestBytes*11/10 || large.opened > min(small.opened, 5) || large.callsEach > small.callsEach {
 		t.Errorf("20 ranks cost %+v, and 160 cost %+v", small, large)
 	}
+}
+
+func TestAWaitingRankReadsNeitherReportsNorManifests(t *testing.T) {
+	j := openJob(t, quickDir(t), 2, 1)
+	var tensors []safetensors.Tensor
+	for i := range 2000 {
+		tensors = append(tensors, random(1, fmt.Sprint("t", i), safetensors.U8, 2))
+	}
+	save := func(rank int) *Saving {
+		s := StartSave(t.Context(), j.h, j.runs[rank], 1, cutAll(t, tensors, 0, rank, 2), nil)
+		check(t, s.Wait())
+		return s
+	}
+	save(0)
+	save(1)
+	again := save(0)
+
+	ctx, stop := context.WithCancel(t.Context())
+	var looks, bytesRead int
+	j.stores[0].Store = countingGets{j.stores[0].Store, &bytesRead}
+	j.stores[0].Before = func(op storetest.Op) error {
+		if op.Kind == storetest.List && strings.Contains(op.Name, savePrefix) {
+			if looks++; looks == 2 {
+				defer stop()
+				if bytesRead > 1000 {
+					t.Errorf("waiting has read %d bytes", bytesRead)
+				}
+			}
+		}
+		return nil
+	}
+	testkit.Fails(t, again.WaitAll(ctx), context.Canceled, "rank 1")
+}
+
+type countingGets struct {
+	storage.Store
+	bytes *int
+}
+
+func (c countingGets) Get(ctx context.Context, name string) ([]byte, error) {
+	content, err := c.Store.Get(ctx, name)
+	*c.bytes += len(content)
+	return content, err
 }

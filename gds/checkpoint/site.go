@@ -64,15 +64,6 @@ func (s *site) pathOf(folder string) string {
 	return strings.TrimSuffix(s.address, string(filepath.Separator)) + string(filepath.Separator) + folder
 }
 
-// has reports whether a small object exists.
-func (s *site) has(ctx context.Context, name string) (bool, error) {
-	_, err := s.Get(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
 // manifestOf returns a folder's manifest. It is nil, with no error, if there is none or it is damaged.
 func (s *site) manifestOf(ctx context.Context, folder string) (*safetensors.Manifest, error) {
 	file, err := s.Get(ctx, path.Join(folder, safetensors.ManifestName))

@@ -183,7 +183,7 @@ func (s *site) search(ctx context.Context, before *step, statesOf func(int) bool
 			return nil, seen, err
 		}
 	}
-	switch isStep, err := s.has(ctx, safetensors.ManifestName); {
+	switch isStep, err := s.Has(ctx, safetensors.ManifestName); {
 	case len(skipped) > 0:
 		return nil, seen, fmt.Errorf("no step is complete. The newest: %w", skipped[0])
 	case before != nil:

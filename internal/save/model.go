@@ -111,7 +111,7 @@ func (m *Model) Save(ctx context.Context, src *Source, open storage.StoreOpener)
 		return err
 	}
 	defer store.CloseIdle()
-	if _, err := store.Get(ctx, safetensors.ManifestName); err == nil {
+	if isStep, _ := store.Has(ctx, safetensors.ManifestName); isStep { // any error comes again with the writing
 		return fmt.Errorf("the folder holds a checkpoint of many ranks, whose shards PyTorch would mix with this model. Save to another folder, such as one within it: %w", fs.ErrExist)
 	}
 	if m.names != nil {

@@ -105,6 +105,17 @@ func (f *Folder) Get(ctx context.Context, name string) (data []byte, err error) 
 	return data, err
 }
 
+// Has implements [Store].
+func (f *Folder) Has(ctx context.Context, name string) (bool, error) {
+	file, err := f.open(ctx, name) // as a plain stat could be answered from the cache
+	if isGone(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, file.Close()
+}
+
 // List implements [Store].
 func (f *Folder) List(ctx context.Context, dir string) ([]Item, error) {
 	folder, err := f.open(ctx, dir)

@@ -26,6 +26,8 @@ type Store interface {
 	Put(ctx context.Context, name string, data []byte, opts WriteOptions) error
 	// Get returns a small object. The error matches [fs.ErrNotExist] only if there is none of that name.
 	Get(ctx context.Context, name string) ([]byte, error)
+	// Has reports whether an object exists, without reading it.
+	Has(ctx context.Context, name string) (bool, error)
 	// List returns what a folder holds, sorted by name. A folder that does not exist is empty. The result may lack
 	// names that are added or deleted during the call.
 	List(ctx context.Context, dir string) ([]Item, error)

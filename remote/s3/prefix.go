@@ -136,6 +136,18 @@ func (p *prefix) Get(ctx context.Context, name string) (data []byte, err error) 
 	return data, err
 }
 
+func (p *prefix) Has(ctx context.Context, name string) (bool, error) {
+	key := p.key(name)
+	err := p.request(ctx, key, func(ctx context.Context, options ...func(*sdk.Options)) error {
+		_, err := p.bucket.api.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &p.bucket.name, Key: &key}, options...)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // idKey is the metadata by which a writer knows its own object.
 const idKey = "penstock-id"
 

@@ -48,10 +48,19 @@ func holds(t *testing.T, s storage.Store, name string, want []byte) {
 	got, err := s.Get(t.Context(), name)
 	check(t, err)
 	testkit.SameBytes(t, name, got, want)
+	has(t, s, name, true)
+}
+
+func has(t *testing.T, s storage.Store, name string, want bool) {
+	t.Helper()
+	if got, err := s.Has(t.Context(), name); got != want || err != nil {
+		t.Fatalf("Has(%q) is %v, %v", name, got, err)
+	}
 }
 
 func lacks(t *testing.T, s storage.Store, name string) {
 	t.Helper()
+	has(t, s, name, false)
 	_, err := s.Get(t.Context(), name)
 	testkit.Fails(t, err, fs.ErrNotExist)
 }

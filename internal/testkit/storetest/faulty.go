@@ -147,6 +147,15 @@ func (f *Faulty) Put(ctx context.Context, name string, data []byte, opts storage
 	return f.do(Op{Put, name}, func() error { return f.Store.Put(ctx, name, data, opts) })
 }
 
+// Has implements [storage.Store]. Its kind is Get.
+func (f *Faulty) Has(ctx context.Context, name string) (exists bool, err error) {
+	err = f.do(Op{Get, name}, func() (err error) {
+		exists, err = f.Store.Has(ctx, name)
+		return err
+	})
+	return exists && err == nil, err
+}
+
 // Get implements [storage.Store].
 func (f *Faulty) Get(ctx context.Context, name string) (data []byte, err error) {
 	err = f.do(Op{Get, name}, func() (err error) {

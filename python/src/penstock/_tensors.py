@@ -144,6 +144,7 @@ def wait_for_kernels(tensors: Iterable[torch.Tensor]) -> None:
         if tensor.is_cuda:
             gpus.add(tensor.get_device())
         elif tensor.is_cpu and tensor.is_pinned():  # a non-blocking copy to any GPU in use may be under way
-            gpus.update(gpu for gpu in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(gpu))
+            in_use = vars(torch._C)["_cuda_hasPrimaryContext"]  # which the types of a build for the CPU lack
+            gpus.update(filter(in_use, range(torch.cuda.device_count())))
     for gpu in gpus:
         torch.cuda.synchronize(gpu)

@@ -1,4 +1,4 @@
-"""Runs examples/fsdp. On four ranks it dies during the save of step 6. After a resume, it compares the state with what was saved."""
+"""Runs examples/fsdp. On four ranks it dies in the save of step 6. After a resume, it compares the state with the saved one."""
 
 import os
 import runpy

@@ -14,6 +14,7 @@ assert sys.argv[1] == "--local_rank=0"
 folder = Path(sys.argv[2])
 os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0", GLOO_SOCKET_IFNAME="lo")
 os.environ.update(NCCL_SOCKET_IFNAME="lo")
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # one rank does not need it, and it takes long to compile
 backend = get_accelerator().communication_backend_name()
 torch.distributed.init_process_group(backend, init_method=f"file://{folder}/meeting", rank=0, world_size=1)
 
@@ -30,7 +31,7 @@ def train(zero, aio):
         "stage3_max_live_parameters": 0,
         "stage3_max_reuse_distance": 0,
     }
-    with deepspeed.zero.Init(config_dict_or_path=config, dtype=torch.float32):
+    with deepspeed.zero.Init(config_dict_or_path=config):
         model = torch.nn.Sequential(*(torch.nn.Linear(600, 600) for _ in range(3)))
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.001, foreach=False)
     engine = deepspeed.initialize(model=model, optimizer=optimizer, config=config)[0]
