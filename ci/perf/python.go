@@ -164,7 +164,7 @@ func planExport(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	p.title, p.rounds = fmt.Sprintf("An uncached F32 .distcp folder of %s, exported as BF16", sizeText(4*p.diskSize)), p.diskRounds
+	p.title, p.rounds = fmt.Sprintf("An uncached F32 .distcp folder of %s, exported as BF16", sizeText(2*p.diskSize)), p.diskRounds
 	disk := py.trial("export", "disk", speed(ceiling, "Reading as much and then writing half, with O_DIRECT"))
 	mine := speed(ours, "penstock convert")
 	memory := mine.beside("peak memory", mebibytes)

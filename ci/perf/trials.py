@@ -23,7 +23,7 @@ import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 from penstock.deepspeed import ops
-from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
+from torch.distributed.checkpoint.staging import BlockingAsyncStager
 
 DEVICE, FOLDER, MODEL, FILE_BYTES = torch.device(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
 Tensors = dict[str, torch.Tensor]
@@ -41,8 +41,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def verify(got: Tensors, want: Tensors) -> None:
     """Wipes what it has compared, or that could pass for the next load."""
-    same = [(got[name].view(torch.uint8) == tensor.view(torch.uint8)).all() for name, tensor in want.items()]
-    if len(got) != len(want) or not torch.stack(same).all():
+    if len(got) != len(want) or not all(torch.equal(got[name].view(torch.int64), t.view(torch.int64)) for name, t in want.items()):
         raise ValueError("wrong data")
     for tensor in got.values():
         tensor.zero_()
@@ -116,7 +115,7 @@ def best_threads() -> int:
     return min((1, 4, 16), key=seconds)
 
 
-STAGERS: dict[str, DefaultStager | None] = {}
+STAGERS: dict[str, BlockingAsyncStager | None] = {}
 
 
 def checkpoint(way: str) -> Result:
@@ -126,7 +125,7 @@ def checkpoint(way: str) -> Result:
     os.sync()
     writer = penstock.dcp.Writer(folder, 1) if is_ours else dcp.FileSystemWriter(folder, thread_count=best_threads())
     if way not in STAGERS:
-        STAGERS[way] = None if is_ours else DefaultStager(StagingOptions(DEVICE.type == "cuda", False, False, DEVICE.type == "cuda"))
+        STAGERS[way] = None if is_ours else BlockingAsyncStager(cache_staged_state_dict=DEVICE.type == "cuda")
         (STAGERS[way] or writer).stage(state)
         if is_ours:
             writer._snapshot.release()
@@ -225,7 +224,8 @@ def gds(way: str) -> Result:
 
 @cache
 def weights_to_export() -> Tensors:
-    tensors = {f"model.layers.{i}.weight": torch.randn(4096, 4096) for i in range(max(4 * FILE_BYTES >> 26, 1))}
+    first = torch.randn(4096, 4096)
+    tensors = {f"model.layers.{i}.weight": first + i for i in range(max(2 * FILE_BYTES >> 26, 1))}
     dcp.save(tensors, checkpoint_id=FOLDER / "distcp")
     return tensors
 

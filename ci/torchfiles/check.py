@@ -203,6 +203,18 @@ def check_distributed(work: Path) -> None:
     check_loads(work / "alone", tensors)
 
 
+def check_export(work: Path) -> None:
+    """Converts every value of the narrow types, and a sample of F32 that is larger than a batch of the conversion."""
+    halves = torch.arange(-(1 << 15), 1 << 15).to(torch.int16)
+    samples = torch.randint(-(1 << 31), 1 << 31, (20_000_001,), dtype=torch.int32).view(torch.float32)
+    for target in (torch.float32, torch.float16, torch.bfloat16):
+        tensors = {"F16": halves.view(torch.float16), "BF16": halves.view(torch.bfloat16), "F32": samples}
+        tensors = {name: t[~t.isnan() & (t.to(target).isinf() == t.isinf())] for name, t in tensors.items()}
+        torch.save(tensors | {"ids": halves}, work / "every.pt")
+        output("convert", work / "every.pt", out := work / f"as-{DTYPES[target]}", f"--dtype={DTYPES[target]}", f"--device={DEVICE}")
+        check_loads(out, {name: t.to(target) for name, t in tensors.items()} | {"ids": halves})
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -210,7 +222,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         torch.multiprocessing.start_processes(save_distributed, (work,), nprocs=4, start_method="fork")
-        for check in (check_distributed, check_saved, check_checksums, check_refusals):
+        for check in (check_distributed, check_saved, check_checksums, check_refusals, check_export):
             check(work)
 
 

@@ -2,6 +2,8 @@ package load
 
 import (
 	"os"
+	"sync"
+	"time"
 
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/track"
@@ -11,8 +13,24 @@ import (
 // maxFilledGap is the widest gap between two reads that is cached along with them, such as the padding between tensors.
 const maxFilledGap = 64 << 10
 
-// hostRoot is a variable so that tests can set the limits on memory.
-var hostRoot = os.DirFS("/")
+// cacheRoom is a variable so that tests can set the limits on memory.
+var cacheRoom = recentCacheRoom
+
+var lastRoom struct {
+	sync.Mutex
+	bytes int64
+	at    time.Time
+}
+
+// recentCacheRoom reuses an answer for a moment, since asking takes longer than a small load does.
+func recentCacheRoom() int64 {
+	lastRoom.Lock()
+	defer lastRoom.Unlock()
+	if time.Since(lastRoom.at) > 100*time.Millisecond {
+		lastRoom.bytes, lastRoom.at = hostmem.CacheRoom(os.DirFS("/")), time.Now()
+	}
+	return lastRoom.bytes
+}
 
 // fitsCache reports whether all of a model's local files can stay in the page cache, beside hostBytes of its tensors. It
 // goes by the whole model, as the ranks of a machine share one cache. A model that does not fit would push out all else,
@@ -24,7 +42,7 @@ func fitsCache(files []*storage.Object, hostBytes int64) bool {
 			need += min(f.Size(), maxTotalBytes-need)
 		}
 	}
-	return need > 0 && need+hostBytes <= hostmem.CacheRoom(hostRoot)
+	return need > 0 && need+hostBytes <= cacheRoom()
 }
 
 // hostBytes returns the host memory that the load will fill. The caller's own counts too, as new memory takes no room until

@@ -2,11 +2,11 @@ package load
 
 import (
 	"fmt"
-	"io/fs"
 	"testing"
 	"testing/fstest"
 
 	"github.com/penstock-go/penstock/gds"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tensor"
@@ -21,14 +21,15 @@ func TestOnlyAModelThatFitsTheCgroupIsCached(t *testing.T) {
 	to, err := target.New(false, gds.Config{})
 	testkit.Check(t, err)
 	defer func() { testkit.Check(t, to.Close()) }()
-	defer func(before fs.FS) { hostRoot = before }(hostRoot)
+	defer func() { cacheRoom = recentCacheRoom }()
 	// The tensor in host memory takes as much again as its file.
 	for sharedBytes, fits := range map[int]bool{0: true, 16 * mib: false} {
-		hostRoot = fstest.MapFS{
+		root := fstest.MapFS{
 			"proc/self/cgroup":          {Data: []byte("0::/\n")},
 			"sys/fs/cgroup/memory.max":  {Data: fmt.Appendln(nil, 32*mib)},
 			"sys/fs/cgroup/memory.stat": {Data: fmt.Appendln(nil, "shmem", sharedBytes)},
 		}
+		cacheRoom = func() int64 { return hostmem.CacheRoom(root) }
 		file, err := storage.FS{}.Open(name)
 		testkit.Check(t, err)
 		defer file.Close()

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io/fs"
 	"math"
 	"testing"
@@ -11,8 +13,11 @@ import (
 )
 
 func narrow(v float32, to weights.DType) (uint16, error) {
-	var dst [2]byte
-	err := cast(dst[:], binary.LittleEndian.AppendUint32(nil, math.Float32bits(v)), to, weights.F32)
+	var dst [10]byte // four at a time, and one more by itself
+	err := cast(dst[:], bytes.Repeat(binary.LittleEndian.AppendUint32(nil, math.Float32bits(v)), 5), to, weights.F32)
+	if err == nil && !bytes.Equal(dst[:8], dst[2:]) {
+		err = fmt.Errorf("equal values became %x", dst)
+	}
 	return binary.LittleEndian.Uint16(dst[:]), err
 }
 

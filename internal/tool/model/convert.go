@@ -81,17 +81,23 @@ func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []
 
 // stream returns the shares as tensors, and their bytes.
 func (c *Conversion) stream(ctx context.Context, shares []Share) ([]weights.Info, iter.Seq2[[]weights.Data, error]) {
-	infos := make([]weights.Info, len(shares))
+	infos, converts := make([]weights.Info, len(shares)), false
 	for i, s := range shares {
 		infos[i] = c.Export.result(weights.Info{Name: s.Name, DType: s.DType, Shape: s.Box.Shape})
-		shares[i].OnHost = infos[i].DType != s.DType
+		converts = converts || infos[i].DType != s.DType
+	}
+	for i := range shares {
+		shares[i].OnHost = converts
+	}
+	batches := Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress})
+	if converts {
+		return infos, c.Export.convertAhead(batches)
 	}
 	return infos, func(yield func([]weights.Data, error) bool) {
-		var scratch []byte
-		for batch, err := range Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress}) {
-			var data []weights.Data
-			if err == nil {
-				data, err = c.Export.convert(batch, &scratch)
+		for batch, err := range batches {
+			data := make([]weights.Data, len(batch))
+			for i, d := range batch {
+				data[i] = d.Data
 			}
 			if !yield(data, err) {
 				return

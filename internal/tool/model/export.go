@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"io/fs"
+	"iter"
 	"regexp"
 	"runtime"
 	"slices"
@@ -84,28 +85,63 @@ func (e Export) checkNames(chosen []weights.Entry) error {
 	return nil
 }
 
-// convert returns the bytes to write for a batch. Those that change type are on the host, and go into scratch, which it reuses.
-func (e Export) convert(batch []*weights.OwnedTensor, scratch *[]byte) ([]weights.Data, error) {
+// convertAhead converts each batch, whose tensors are on the host, while the one before it is being written.
+func (e Export) convertAhead(batches iter.Seq2[[]*weights.OwnedTensor, error]) iter.Seq2[[]weights.Data, error] {
+	return func(yield func([]weights.Data, error) bool) {
+		ready, stop := make(chan []byte), make(chan struct{})
+		var failure error
+		go func() {
+			defer close(ready)
+			var filling, other []byte
+			for batch, err := range batches {
+				if failure = err; err == nil {
+					filling, failure = e.convert(batch, filling)
+				}
+				if failure != nil {
+					return
+				}
+				select {
+				case ready <- filling: // which is taken only once the other has been written
+					filling, other = other, filling
+				case <-stop:
+					return
+				}
+			}
+		}()
+		defer func() {
+			close(stop)
+			for range ready { //nolint:revive // it only waits for the goroutine
+			}
+		}()
+		for converted := range ready {
+			if !yield([]weights.Data{{Host: converted}}, nil) {
+				return
+			}
+		}
+		if failure != nil {
+			yield(nil, failure)
+		}
+	}
+}
+
+// convert returns the bytes to write for a batch, in the memory of scratch if they fit there.
+func (e Export) convert(batch []*weights.OwnedTensor, scratch []byte) ([]byte, error) {
 	const elementsAtOnce = 256 << 10
 	var need int64
 	for _, t := range batch {
-		if to := e.result(t.Info); to.DType != t.DType {
-			need += to.Size()
-		}
+		need += e.result(t.Info).Size()
 	}
-	*scratch = slices.Grow((*scratch)[:0], int(need))
-	room := (*scratch)[:need]
-	data := make([]weights.Data, len(batch))
+	scratch = slices.Grow(scratch[:0], int(need))[:need]
+	room := scratch
 	var casts errgroup.Group
 	casts.SetLimit(runtime.GOMAXPROCS(0))
-	for i, t := range batch {
+	for _, t := range batch {
 		to := e.result(t.Info)
-		if to.DType == t.DType {
-			data[i] = t.Data
+		out := room[:to.Size()]
+		if room = room[len(out):]; to.DType == t.DType {
+			copy(out, t.Host)
 			continue
 		}
-		out := room[:to.Size()]
-		data[i].Host, room = out, room[len(out):]
 		toBytes, fromBytes := to.DType.Bits()/8, t.DType.Bits()/8
 		for at := 0; at*fromBytes < len(t.Host); at += elementsAtOnce {
 			casts.Go(func() error {
@@ -118,5 +154,5 @@ func (e Export) convert(batch []*weights.OwnedTensor, scratch *[]byte) ([]weight
 			})
 		}
 	}
-	return data, casts.Wait()
+	return scratch, casts.Wait()
 }
