@@ -13,7 +13,7 @@ while (($#)); do
   steps+=("$1")
   shift
 done
-((${#steps[@]})) || steps=(build check asis cufile safetensors checkpoint models kernel pytorch guest sanitizer thorough bench dist soak perf)
+((${#steps[@]})) || steps=(build check asis cufile safetensors checkpoint models kernel pytorch python guest sanitizer thorough bench dist soak perf)
 flags=("$@")
 
 PENSTOCK_GPU_LOGS=$(realpath -m "${PENSTOCK_GPU_LOGS:-$(mktemp -d)}")
@@ -21,7 +21,7 @@ export PENSTOCK_GPU_LOGS
 mkdir -p "$PENSTOCK_GPU_LOGS"
 
 # Seconds, for the steps that need more than 150.
-declare -A limits=([asis]=260 [cufile]=260 [soak]=200 [perf]=900)
+declare -A limits=([asis]=260 [cufile]=260 [python]=400 [soak]=200 [perf]=1800)
 
 step() {
   local log=$PENSTOCK_GPU_LOGS/$1.log status=0
