@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/hostio"
+	"github.com/penstock-go/penstock/internal/core/hostmem"
 	"github.com/penstock-go/penstock/internal/core/route"
 )
 
@@ -17,7 +18,8 @@ type fileSide struct {
 	parts []part // of the move in progress
 	tally *route.Tally
 
-	filled bool // it has waited for the disk to fill the page cache
+	fewCPUs bool
+	filled  bool // it has waited for the disk to fill the page cache
 
 	// Go gives away the P of a goroutine that is in a system call or yields. With every P busy, getting one back takes
 	// 10 ms, for each block. A worker that has met this keeps its P for cached reads, and so gets its fair share.
@@ -31,15 +33,18 @@ const (
 	slowYield = time.Millisecond
 	keepPFor  = 100 * time.Millisecond
 
-	// Bytes are copied and summed so many at a time. With their source, they fit in a core's own cache.
-	summedBytes = 128 << 10
+	// Bytes are copied and summed so many at a time. With their source, they fit in a core's own cache. They also stay in the
+	// shared one, from which the GPU fetches them a sixth faster than from memory: Go's copy of 2 MiB would bypass it.
+	copiedBytes = 128 << 10
+	// With fewer CPUs than this the copying is the limit, and not the link.
+	ampleCPUs = 6
 )
 
 // A run is one file operation: it starts at byte at of the staging buffer, within parts[first].
 type run struct{ first, at int }
 
 func (s *fileSide) init(cfg *aio.Config, engines *hostio.Engines) {
-	s.cfg = cfg
+	s.cfg, s.fewCPUs = cfg, runtime.GOMAXPROCS(0) < ampleCPUs
 	s.lane = hostio.NewLane(engines, s.finish)
 	s.lane.Batched = true
 }
@@ -106,15 +111,16 @@ func (s *fileSide) copyMapped(first int, buf []byte) int {
 		staging := buf[t.N:]
 		s.eachPart(run{first, s.parts[first].at + t.N}, len(cached), func(p *part, pos int64, from, to int) {
 			for n := 0; from < to; from, pos = from+n, pos+int64(n) {
-				if n = to - from; p.summed() {
-					n = min(n, summedBytes)
-				}
-				if p.extra().Keep == nil {
-					copy(staging[from:], cached[from:from+n])
+				n = min(to-from, copiedBytes)
+				switch source := cached[from : from+n]; {
+				case p.extra().Keep != nil:
+					p.req.Sum(p.Index, pos, source)
+					p.req.CopyKept(p.Index, pos, staging[from:], source)
+				case s.fewCPUs && !p.summed():
+					hostmem.CopyUncached(staging[from:], source)
+				default:
+					copy(staging[from:], source)
 					p.req.Sum(p.Index, pos, staging[from:from+n])
-				} else {
-					p.req.Sum(p.Index, pos, cached[from:from+n])
-					p.req.CopyKept(p.Index, pos, staging[from:], cached[from:from+n])
 				}
 			}
 		})

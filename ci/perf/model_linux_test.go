@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(rankVariable) != "" || os.Getenv(serveVariable) != "" {
+	if os.Getenv(rankVariable) != "" || os.Getenv(serveVariable) != "" || os.Getenv(resumeVariable) != "" {
 		main()
 		return
 	}
@@ -43,7 +43,7 @@ func TestModelsHaveTheirPublishedSizes(t *testing.T) {
 
 func TestModelRowsRun(t *testing.T) {
 	standIn(t, program.Python, `echo answer 1.0
-		while read -r _; do echo 'answer {"seconds":1,"disk_bytes":1000000000}'; read -r _; echo answer true; done`)
+		while read -r _; do echo 'answer {"seconds":1,"disk_bytes":1000000000,"peak_mib":1}'; read -r _; echo answer true; done`)
 	requireMeasured(t, runTiny(t, "-groups", "dense-*,gguf,save", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
@@ -52,7 +52,7 @@ func TestCheckpointRowsRun(t *testing.T) {
 		testkit.Lacks(t, testkit.Unsanitized, "it starts eight processes, and has thousands of tensors")
 	}
 	standIn(t, program.Python, `echo answer 1.0; while read -r _; do echo 'answer {"seconds":1}'; read -r _; echo answer true; done`)
-	requireMeasured(t, runTiny(t, "-groups", "checkpoint-*", "-shrink", "64", "-tmpfs", t.TempDir()))
+	requireMeasured(t, runTiny(t, "-groups", "checkpoint-save,checkpoint-load,checkpoint-scale", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
 func TestRemoteRowsRun(t *testing.T) {
@@ -65,7 +65,7 @@ func TestRemoteRowsRun(t *testing.T) {
 	}
 	servers.Isolate(t)
 	standIn(t, program.Python, `echo answer 1.0; while read -r _; do echo 'answer {"seconds":1}'; read -r _; echo answer true; done`)
-	requireMeasured(t, runTiny(t, "-groups", "remote-*", "-shrink", "64", "-tmpfs", t.TempDir()))
+	requireMeasured(t, runTiny(t, "-groups", "remote-*,checkpoint-s3", "-shrink", "64", "-tmpfs", t.TempDir()))
 }
 
 func TestVerifyingFindsEachFault(t *testing.T) {

@@ -120,6 +120,8 @@ def load_runai_model_streamer(job: Job, later: ExitStack) -> Tensors:
 
 def load_kvikio(job: Job, later: ExitStack) -> Tensors:
     """KvikIO knows no formats, so it reads each shard's data whole, and the tensors are views of that."""
+    import kvikio.defaults  # noqa: F401
+
     if any(library.defaults.get(key) != value for key, value in job.settings.items()):
         library.defaults.set(job.settings)
     tensors: Tensors = {}

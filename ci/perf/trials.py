@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import penstock.dcp
@@ -147,13 +148,13 @@ def checkpoint(way: str) -> Result:
 SETTINGS = [(1 << 20, 32, False, True, 1), (1 << 20, 8, False, True, 8), (4 << 20, 4, False, True, 2), (256 << 10, 16, False, True, 4)]
 
 
-def their_op(builder: str) -> Any:
+def their_op(builder: str) -> ModuleType:
     import deepspeed.ops.op_builder
 
     return getattr(deepspeed.ops.op_builder, builder)().load(verbose=False)
 
 
-def aio_rates(handle: Any, size: int, repeats: int) -> list[float]:
+def aio_rates(handle: ops.aio_handle, size: int, repeats: int) -> list[float]:
     """Returns the rates of reading and of writing. Neither op syncs, and both bypass the page cache."""
     want, got = (handle.new_cpu_locked_tensor(size, torch.empty(0, dtype=torch.uint8)) for _ in range(2))
     want.copy_(payload()[:size])
@@ -178,7 +179,7 @@ def payload() -> torch.Tensor:
 
 
 @cache
-def aio_handle(way: str, size: int, repeats: int) -> tuple[Any, str]:
+def aio_handle(way: str, size: int, repeats: int) -> tuple[ops.aio_handle, str]:
     """Penstock's has the defaults. DeepSpeed's has the settings that are fastest on a quarter of the work."""
     if way == "penstock":
         return ops.aio_handle(), ""

@@ -29,6 +29,12 @@ TEXT ·foldVectors(SB), NOSPLIT, $256-28
 
 fold:
 	ADDQ $256, SI
+
+	// The processor's own prefetching stops at the end of each page. A prefetch never faults.
+	PREFETCHT1 4096(SI)
+	PREFETCHT1 4160(SI)
+	PREFETCHT1 4224(SI)
+	PREFETCHT1 4288(SI)
 	FOLD(0, Z0, Z5)
 	FOLD(64, Z1, Z6)
 	FOLD(128, Z2, Z7)

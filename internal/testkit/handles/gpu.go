@@ -29,10 +29,17 @@ func GPU(tb testing.TB, mode gds.Mode) *gds.Handle {
 		}
 	}
 	h, err := gds.New(gds.Config{Mode: mode, StagingBytes: 8 << 20})
-	if err != nil && mode == gds.ModeCuFile && cudadouble.RealGPU() {
-		testkit.Lacks(tb, testkit.GPUCuFile, "%v", err)
+	if err == nil {
+		tb.Cleanup(func() { testkit.Check(tb, h.Close()) })
+	}
+	if mode == gds.ModeCuFile && cudadouble.RealGPU() {
+		if err == nil {
+			_, err = h.Open(testkit.File(tb, nil)) // cuFile may refuse the disk
+		}
+		if err != nil {
+			testkit.Lacks(tb, testkit.GPUCuFile, "%v", err)
+		}
 	}
 	testkit.Check(tb, err)
-	tb.Cleanup(func() { testkit.Check(tb, h.Close()) })
 	return h
 }

@@ -1,0 +1,6 @@
+//go:build !amd64
+
+package hostmem
+
+// CopyUncached is copy here.
+func CopyUncached(dst, src []byte) { copy(dst, src) }
