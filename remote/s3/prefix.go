@@ -142,7 +142,8 @@ func (p *prefix) Has(ctx context.Context, name string) (bool, error) {
 		_, err := p.bucket.api.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &p.bucket.name, Key: &key}, options...)
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) {
+	// The answer to a HEAD has no body, so there is no error code to go by.
+	if refusal, ok := errors.AsType[*store.Refusal](err); ok && refusal.Status == http.StatusNotFound {
 		return false, nil
 	}
 	return err == nil, err
