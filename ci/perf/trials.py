@@ -120,8 +120,11 @@ STAGERS: dict[str, BlockingAsyncStager | None] = {}
 
 
 def checkpoint(way: str) -> Result:
-    """The first call only pins the staging memory."""
-    state, folder, is_ours = model(), FOLDER / way, way == "penstock"
+    """The first call only pins the staging memory.
+
+    The state is nested, as a trainer's is. PyTorch logs for each key at the top, which for a flat one takes a tenth of a second.
+    """
+    state, folder, is_ours = {"model": model()}, FOLDER / way, way == "penstock"
     shutil.rmtree(folder, ignore_errors=True)
     os.sync()
     writer = penstock.dcp.Writer(folder, 1) if is_ours else dcp.FileSystemWriter(folder, thread_count=best_threads())
@@ -133,14 +136,14 @@ def checkpoint(way: str) -> Result:
         return [0, 0, 0], ""
     pause, saving = timed(lambda: dcp.async_save(state, storage_writer=writer, async_stager=STAGERS[way]))
     rest, _ = timed(saving.result)
-    got = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+    got = {name: torch.zeros_like(tensor) for name, tensor in model().items()}
     reader = penstock.dcp.Reader if is_ours else dcp.FileSystemReader
     if is_ours:  # its save has bypassed the page cache
-        dcp.load(got, storage_reader=reader(folder))
-        verify(got, state)
-    load, _ = timed(lambda: dcp.load(got, storage_reader=reader(folder)))
-    verify(got, state)
-    size = gigabytes(state)
+        dcp.load({"model": got}, storage_reader=reader(folder))
+        verify(got, model())
+    load, _ = timed(lambda: dcp.load({"model": got}, storage_reader=reader(folder)))
+    verify(got, model())
+    size = gigabytes(got)
     return [size / (pause + rest), 1000 * pause, size / load], "" if is_ours else f"thread_count={best_threads()}"
 
 

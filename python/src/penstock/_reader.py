@@ -6,6 +6,7 @@ The library never calls back into Python, so tensors go to it in batches. Every 
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -24,6 +25,10 @@ _MAX_RUNNING = 3
 _SCRATCH_SHARE = 40
 _MIN_SCRATCH_BYTES = 3 << 20
 _MAX_SCRATCH_BYTES = 768 << 20
+
+# PyTorch asks the driver for only 20 MiB at a time for tensors of these sizes, which a model's experts have.
+_POOLED_BYTES = range(1 << 20, 10 << 20)
+_RESERVED_BYTES = 256 << 20
 
 _CPU = torch.device("cpu")
 
@@ -216,12 +221,20 @@ def bytes_of(entry: Entry) -> int:
 
 
 def read_all(entries: list[Entry], device: torch.device, at_once: bool) -> dict[str, torch.Tensor]:
-    total = sum(map(bytes_of, entries))
+    total = sum(sizes := [bytes_of(entry) for entry in entries])
     if device.type == "cpu":
         _tensors.check_host_room(total)
+    elif device.type == "cuda":
+        _reserve(sum(size for size in sizes if size in _POOLED_BYTES), device)
     with Reader(total, at_once=at_once) as reader:
         tickets = [reader.add(entry, device) for entry in entries]
         return {ticket.entry.name: reader.take(ticket) for ticket in tickets}
+
+
+def _reserve(size: int, device: torch.device) -> None:
+    """Puts large blocks into PyTorch's cache, as transformers does, because each call of the driver would hold up the copies."""
+    with suppress(torch.cuda.OutOfMemoryError):  # the tensors may yet fit in smaller blocks
+        _ = [torch.empty(_RESERVED_BYTES, dtype=torch.uint8, device=device) for _ in range(size // _RESERVED_BYTES)]
 
 
 def read_one(entry: Entry, device: torch.device, box: Box | None = None) -> torch.Tensor:
