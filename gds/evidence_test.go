@@ -261,3 +261,15 @@ func TestWithoutStatisticsTheMountPredicts(t *testing.T) {
 		testkit.Fails(t, err, errors.ErrUnsupported, "no statistics", "allow_compat_mode")
 	}
 }
+
+func TestARefusedWriteLeavesTheFileEmpty(t *testing.T) {
+	useCuFileDouble(t, cufiledouble.Personality{NVFS: true, POSIXWrites: true, POSIXAsync: true})
+	mountAs(t, "wekafs", "rw", "nvme0n1")
+	h := handle(t, Config{Mode: ModeDirect, StagingBytes: 8 * mib})
+	for _, w := range []way{ways[0], ways[4]} {
+		name := testkit.File(t, nil)
+		_, err := w.start(t, h, open(t, h, name), upload(t, h, filler(2*mib))).Wait()
+		testkit.Fails(t, err, errors.ErrUnsupported)
+		testkit.FileHolds(t, name, nil)
+	}
+}

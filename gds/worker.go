@@ -155,7 +155,6 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 	for _, piece := range b.Pieces {
 		r := b.Payload[piece.Index]
 		w.remote = w.remote || r.File.host.Remote()
-		hostio.ReserveFor(r.File.host, req, piece)
 		e := &req.Extents[piece.Index]
 		w.shared = w.shared || e.Shared
 		p := part{Piece: piece, req: req, file: r.File, buf: r.Buf, host: r.Host, off: e.FileOffset(piece.Pos), spacing: e.SpacingOf(piece), shared: e.Shared}
@@ -166,6 +165,9 @@ func (w *worker) move(b *track.Batch[[]RowRange]) {
 			w.staged = append(w.staged, p)
 		default:
 			w.staged, w.direct = divide(p, req.Write, w.staged, w.direct, &w.tally)
+		}
+		if n := len(w.direct); n == 0 || w.direct[n-1].refusal() == nil { // a refused write must not lengthen the file
+			hostio.ReserveFor(r.File.host, req, piece)
 		}
 	}
 	if len(w.direct) > 0 {
