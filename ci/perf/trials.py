@@ -133,6 +133,7 @@ def checkpoint(way: str) -> Result:
         (STAGERS[way] or writer).stage(state)
         if is_ours:
             writer._snapshot.release()
+            writer._turn.give_up()
         return [0, 0, 0], ""
     pause, saving = timed(lambda: dcp.async_save(state, storage_writer=writer, async_stager=STAGERS[way]))
     rest, _ = timed(saving.result)

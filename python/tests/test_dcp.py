@@ -108,3 +108,27 @@ def test_damage_is_not_taken_for_no_checkpoint(tmp_path):
     shard.unlink()
     with pytest.raises(penstock.FormatError, match="missing"):
         Reader(tmp_path)
+
+
+def test_saves_that_overlap_end_in_order(tmp_path):
+    slow = {f"t{i}": noise(2, seed=i) for i in range(500)}
+    savings = [dcp.async_save(state, storage_writer=Writer(tmp_path, n, keep=1)) for n, state in enumerate([slow, state_of(1)])]
+    dcp.save(state_of(2), storage_writer=Writer(tmp_path, 2, keep=1))
+    assert all(saving.result() for saving in savings)
+    assert [path.name for path in tmp_path.glob("step-*")] == ["step-00000002"]
+    check(load(tmp_path), 2)
+
+
+def test_a_save_that_was_overtaken_deletes_nothing(tmp_path):
+    early, late = Writer(tmp_path, 1, keep=1), Writer(tmp_path, 2, keep=1)
+    dcp.save(state_of(2), storage_writer=late)
+    with pytest.raises(dcp.CheckpointException, match="overtaken"):
+        dcp.save(state_of(1), storage_writer=early)
+    check(load(tmp_path), 2)
+
+
+@pytest.mark.parametrize("folder", [".", "checkpoint-100", "step-00000100"])
+def test_checkpoints_of_pytorch_are_not_taken_for_none(tmp_path, folder):
+    dcp.save(state_of(1), checkpoint_id=tmp_path / folder)
+    with pytest.raises(ValueError, match="FileSystemReader"):
+        Reader(tmp_path)

@@ -129,3 +129,18 @@ def test_an_unchanged_script_trains_with_nvme_offload(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | settings)
     assert done.returncode == 0 and "passed" in done.stdout, done.stdout + done.stderr
     assert not [op for op in ("async_io", "gds", "pin_memory", "utils") if list(tmp_path.glob(f"compiled/**/{op}"))]
+
+
+def test_calls_that_share_a_buffer_run_in_order_on_few_descriptors(tmp_path):
+    handle, content = ops.aio_handle(), os.urandom(1 << 20)
+    (tmp_path / "in").write_bytes(content)
+    buffer, before = (
+        handle.new_cpu_locked_tensor(len(content), torch.empty(0, dtype=torch.uint8)),
+        len(os.listdir("/proc/self/fd")),
+    )
+    handle.async_pread(buffer.zero_(), tmp_path / "in")
+    for i in range(400):
+        handle.async_pwrite(buffer[-4096:], tmp_path / str(i))
+    assert len(os.listdir("/proc/self/fd")) < before + 300
+    assert handle.wait() == 401
+    assert {(tmp_path / str(i)).read_bytes() for i in range(400)} == {content[-4096:]}

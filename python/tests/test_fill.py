@@ -69,3 +69,18 @@ def test_pytorchs_own_files(tmp_path, device):
     torch.save({"model": saved.state_dict(), "epoch": 3}, tmp_path / "last.pt")
     load_into({"model": model.state_dict()}, tmp_path / "last.pt")
     assert_same(model.state_dict(), saved.state_dict(), device)
+
+
+def test_a_module_that_gives_copies_is_refused(path):
+    module = torch.nn.Linear(2, 1, bias=False)
+    module.register_state_dict_post_hook(lambda _, state, *rest: state.update(weight=state["weight"].half()))
+    save_file({"weight": torch.ones(1, 2)}, path)
+    with pytest.raises(ValueError, match="only a copy"):
+        load_into(module, path)
+
+
+def test_the_last_of_tied_weights_wins(path):
+    save_file({"a": torch.zeros(1), "b": torch.ones(1)}, path)
+    tied = torch.empty(1)
+    load_into({"a": tied, "b": tied}, path)
+    assert tied == 1

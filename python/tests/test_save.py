@@ -87,3 +87,9 @@ def test_a_save_waits_for_kernels_on_any_stream(path, gpu):
         tensor.fill_(7)
     save_file({"a": tensor}, path)
     assert bool((load_file(path)["a"] == 7).all())
+
+
+def test_metadata_that_safetensors_has_read_can_be_passed_on(path):
+    save_file({"a": torch.ones(1)}, path, {"k": "v"})
+    save_file({"b": torch.ones(2)}, path, safetensors.safe_open(path, "pt").metadata())
+    assert safe_open(path).metadata() == {"k": "v"}

@@ -35,10 +35,10 @@ def load_into(tensors: Mapping[str, torch.Tensor], source: Source, strict: bool)
     targets = {name: Target(entry, *local[name]) for name, entry in source.entries.items() if name in local}
     problems += [problem for target in targets.values() if (problem := obstacle(target))]
 
-    missing, later = set(tensors) - set(targets), []
+    missing, later, order = set(tensors) - set(targets), [], {name: i for i, name in enumerate(tensors)}
     for names in _sharing.overlapping({name: tensor for name, (tensor, _) in local.items()}):
         loaded: list[torch.Tensor] = []
-        for name in sorted(names, key=lambda name: name in missing):
+        for name in sorted(names, key=lambda name: (name in missing, -order[name])):  # in load_state_dict, the last wins
             if any(_sharing.covers(other, local[name][0]) for other in loaded):  # a tied weight is read once
                 missing.discard(name)
                 targets.pop(name, None)
@@ -55,6 +55,17 @@ def load_into(tensors: Mapping[str, torch.Tensor], source: Source, strict: bool)
     for target in later:  # reads into overlapping memory cannot run together
         fill([target], at_once=source.remote)
     return found
+
+
+def refuse_copies(state: Mapping[str, torch.Tensor], again: Mapping[str, torch.Tensor]) -> None:
+    """Takes two results of a module's state_dict. A tensor that lies elsewhere in the second is not the module's own memory."""
+    for name, tensor in state.items():
+        first, second = _local_part(name, tensor)[0], _local_part(name, again[name])[0]
+        if not _tensors.defect(first) and first.numel() and first.data_ptr() != second.data_ptr():
+            raise ValueError(
+                f"the module's state_dict has only a copy of tensor {name!r}, as under FSDP1 or after a hook, so filling that "
+                "would change nothing. Use load_model"
+            )
 
 
 def obstacle(target: Target) -> str | None:

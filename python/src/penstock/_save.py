@@ -15,6 +15,8 @@ def packed(name: str, tensor: torch.Tensor) -> torch.Tensor:
         raise ValueError(f"tensor {name!r} {defect}")
     if tensor.dtype not in _tensors.STORED_DTYPES:
         raise ValueError(f"tensor {name!r} has the type {tensor.dtype}, which safetensors lacks")
+    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
+        _tensors.wait_for_kernels([tensor])  # the copy below waits only for its own stream
     if not _tensors.reachable(tensor.device):
         tensor = tensor.cpu()
     return tensor.resolve_conj().resolve_neg().contiguous()
@@ -38,7 +40,8 @@ def save(tensors: Mapping[str, torch.Tensor], address: _library.Address, metadat
     request = {
         "Address": _library.encode_address(address),
         "SingleFile": not (os.fsencode(address).endswith(b"/") or os.path.isdir(address)),
-        "Metadata": dict(metadata or {}),
+        # Programs pass on what safetensors has read from another file, whose checksums do not fit this one.
+        "Metadata": {key: value for key, value in (metadata or {}).items() if not key.startswith("penstock.crc32c")},
         "Tensors": [describe(name, tensor) for name, tensor in plain.items()],
     }
     _library.call("save", request, plain)

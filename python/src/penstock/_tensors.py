@@ -1,5 +1,6 @@
 """PyTorch's tensors as memory that the library may read or fill."""
 
+import ctypes
 import math
 from collections.abc import Iterable
 from typing import TypedDict
@@ -67,6 +68,11 @@ def reachable(device: torch.device) -> bool:
 def memory(tensor: torch.Tensor) -> Memory:
     """Describes a contiguous tensor for which `defect` finds nothing, on a reachable device."""
     return {"Device": tensor.get_device(), "Address": tensor.data_ptr(), "Bytes": tensor.nbytes}
+
+
+def as_bytes(tensor: torch.Tensor) -> bytes:
+    """Takes a contiguous tensor on the host. ctypes.string_at would stop at 2 GiB."""
+    return bytes((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()))
 
 
 def span(tensor: torch.Tensor) -> int:

@@ -41,6 +41,7 @@ def save_model(
     """Saves a module. Of tensors that share memory it stores one, and records the others' names in the metadata."""
     state = model.state_dict()
     dropped = _sharing.duplicates(state, {})
+    _tensors.wait_for_kernels(state.values())  # before any is copied
     kept = {name: tensor.contiguous() if force_contiguous else tensor for name, tensor in state.items() if name not in dropped}
     save_file(kept, filename, dropped | dict(metadata or {}))
 
@@ -74,9 +75,11 @@ def load_into(
     little scratch memory. Of tied weights one has to be stored. A wrong shape, or with `strict` a name that only one side has,
     raises ValueError before anything is written. A module's hooks for load_state_dict do not run.
     """
-    state = model.state_dict() if isinstance(model, torch.nn.Module) else model
+    tensors = dict(_flatten(model.state_dict() if isinstance(model, torch.nn.Module) else model, ""))
+    if isinstance(model, torch.nn.Module):
+        _fill.refuse_copies(tensors, dict(_flatten(model.state_dict(), "")))
     with closing(Source(address, variant)) as source:
-        return _fill.load_into(dict(_flatten(state, "")), source, strict)
+        return _fill.load_into(tensors, source, strict)
 
 
 def _flatten(state: Mapping[str, object], prefix: str) -> Generator[tuple[str, torch.Tensor], None, None]:

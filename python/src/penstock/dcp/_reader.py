@@ -1,6 +1,5 @@
 """The storage reader."""
 
-import ctypes
 import dataclasses
 import io
 import json
@@ -20,7 +19,7 @@ from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPla
 from torch.distributed.checkpoint.storage import StorageReader
 from torch.futures import Future
 
-from penstock import _fill, _library, _reader, _sharing
+from penstock import _fill, _library, _reader, _sharing, _tensors
 from penstock._source import Box, SavedStep
 from penstock.dcp import _names
 
@@ -102,4 +101,4 @@ class Reader(StorageReader):
 
     def _read_bytes(self, names: list[str]) -> list[bytes]:
         tensors = _reader.read_all([self._saved.entries[name] for name in names], torch.device("cpu"), at_once=True)
-        return [ctypes.string_at(tensors[name].data_ptr(), tensors[name].nbytes) for name in names]
+        return [_tensors.as_bytes(tensors[name]) for name in names]

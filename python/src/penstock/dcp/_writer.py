@@ -6,6 +6,7 @@ import json
 import operator
 import os
 import secrets
+import time
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
 from torch.futures import Future
 
 from penstock import _library, _save, _tensors
-from penstock.dcp import _names, _snapshot
+from penstock.dcp import _names, _snapshot, _turns
 
 
 class _Place(NamedTuple):
@@ -39,6 +40,7 @@ class _Run:
 
 
 _runs: dict[bytes, _Run] = {}
+_newest: dict[bytes, tuple[float, int]] = {}  # when the Writer of a run's last save was made, and its step
 
 
 def close() -> None:
@@ -67,9 +69,14 @@ class Writer(StorageWriter, AsyncStager):
             )
         self._address = _absolute(run)
         self._snapshot: _snapshot.Snapshot | None = None
+        self._turn: _turns.Turn | None = None
+        self._made = time.monotonic()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_snapshot": None}  # for a save in another process
+        """Is for a save in another process."""
+        if self._turn:
+            self._turn.give_up()
+        return vars(self) | {"_snapshot": None, "_turn": None}
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
         if checkpoint_id:
@@ -86,13 +93,21 @@ class Writer(StorageWriter, AsyncStager):
     def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:
         """Returns a copy in pinned memory, once the trainer may change the original."""
         self._snapshot = _snapshot.Snapshot(state_dict)
+        self._turn = _turns.Turn(in_background=True)
         return self._snapshot.state
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        turn, self._turn = self._turn or _turns.Turn(in_background=False), None
+        turn.wait()
         if not kwargs.get("use_collectives", True):
             raise ValueError("penstock.dcp.Writer needs use_collectives=True, by which the ranks agree on who stores a replica")
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
+        # Behind another stager, saves can overtake each other. The late one would pass for a job that has gone back.
+        made, step = _newest.get(self._address, (0, 0))
+        if made > self._made and step > self._step:
+            raise RuntimeError(f"the save of step {step} has overtaken that of step {self._step}. Wait for each before the next")
+        _newest[self._address] = (self._made, self._step)
         run, place = _runs.get(self._address), None
         if run and run.sound and run.settings == self._settings and _library.call("check_run", {"Object": run.handle.number}):
             place = run.place

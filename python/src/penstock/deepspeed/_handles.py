@@ -19,6 +19,7 @@ Filename = str | os.PathLike[str]
 _FAILED = -1
 _SECTOR_BYTES = 512
 _MAX_IN_FLIGHT = 4096  # of aio.Config, over all workers
+_MAX_RUNNING = 64  # calls, each of which holds three descriptors
 
 _log = logging.getLogger("penstock")
 
@@ -48,7 +49,6 @@ class aio_handle(_pinned.pin_handle):
         self._single_submit, self._overlap_events = bool(single_submit), bool(overlap_events)
         self._lock = threading.RLock()
         self._pending: list[Request] = []
-        self._by_file: dict[tuple[int, int], list[Request]] = {}
         self._handle, self._owner = _library.Object(), os.getpid()
         config = {
             "BlockSize": max(block_size, _SECTOR_BYTES),
@@ -116,7 +116,7 @@ class aio_handle(_pinned.pin_handle):
         """Waits for every pending call, and returns how many there were. Once all have ended, it raises the first failure."""
         with self._lock:
             errors = [error for request in self._pending if (error := request.finish())]
-            count, self._by_file = len(self._pending), {}
+            count = len(self._pending)
             self._pending.clear()
         if errors:
             raise errors[0]
@@ -135,8 +135,6 @@ class aio_handle(_pinned.pin_handle):
         with self._lock:
             self._pending.remove(request)
             error = request.finish()
-            if not self._pending:
-                self._by_file = {}
         if error:
             raise error
         return 0
@@ -155,20 +153,19 @@ class aio_handle(_pinned.pin_handle):
         except OSError as error:
             _log.error("cannot open %s: %s", name, error.strerror)
             return None
-        request, status = Request(tensor, own, name, offset, write, validate), os.fstat(own)
+        request = Request(tensor, own, name, offset, write, validate)
+        status = request.status
         if not write and stat.S_ISREG(status.st_mode) and status.st_size < request.end:
             _log.error("cannot read %d bytes at %d of %s, which has %d", tensor.nbytes, offset, name, status.st_size)
             return None
         with self._lock:
-            # DeepSpeed's workers take calls in order, so a later one sees what an earlier one wrote.
-            same_file = self._by_file.setdefault((status.st_dev, status.st_ino), [])
-            for other in same_file:
-                if (write or other.write) and other.start < request.end and request.start < other.end:
+            # DeepSpeed's workers take calls in order, so a later one sees what an earlier one did.
+            for age, other in enumerate(reversed(self._pending[-_MAX_RUNNING:]), 1):
+                if age == _MAX_RUNNING or request.conflicts_with(other):
                     other.finish()  # `wait` reports its failure
             request.memory = self._memory_for(tensor, write, later)
             _tensors.wait_for_streams([request.memory.device])
             self._pending.append(request)
-            same_file.append(request)
             request.begin(self._handle.number, _registration_of(request.memory))
         return request
 

@@ -1,6 +1,5 @@
 """One read or write of a handle."""
 
-import ctypes
 import os
 import weakref
 
@@ -16,9 +15,18 @@ class Request:
         self._close = weakref.finalize(self, os.close, file)
         self._file, self._name, self._validate = file, name, validate
         self.tensor, self.write, self.start, self.end = tensor, write, offset, offset + tensor.nbytes
+        self.status = os.fstat(file)
+        self._first, self._last = tensor.data_ptr(), tensor.data_ptr() + _tensors.span(tensor)
         self.memory = tensor  # what the library moves: the tensor, or a plain copy of it
         self._job: _library.Job | None = None
         self._error: Exception | None = None
+
+    def conflicts_with(self, earlier: "Request") -> bool:
+        """Whether one of the two changes bytes that the other uses, in a file or in memory."""
+        if (self.write or earlier.write) and os.path.samestat(self.status, earlier.status):
+            if earlier.start < self.end and self.start < earlier.end:
+                return True
+        return not (self.write and earlier.write) and earlier._first < self._last and self._first < earlier._last
 
     def begin(self, handle: int, within: int) -> None:
         self._job = _library.Job((self.memory, self))
@@ -52,7 +60,7 @@ class Request:
             moved = self.memory.cpu()
             with open(f"/proc/self/fd/{self._file}", "rb") as file:
                 file.seek(self.start)
-                if file.read(moved.nbytes) != ctypes.string_at(moved.data_ptr(), moved.nbytes):
+                if file.read(moved.nbytes) != _tensors.as_bytes(moved):
                     raise OSError(f"{self._name} differs from the tensor after the transfer")
         if not self.write and self.memory is not self.tensor:
             with torch.inference_mode():  # the one mode in which every kind of tensor may be written
