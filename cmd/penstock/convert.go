@@ -68,7 +68,7 @@ type convertReport struct {
 	Copied  []string `json:"copied,omitempty"`
 }
 
-var modelFileName = regexp.MustCompile(`(?i)\.(gguf|sft|pth?|safetensors(\.[^./]+)?\.index(\.[^./]+)?\.json)$`)
+var modelFileName = regexp.MustCompile(`(?i)\.(gguf|sft|pth?|bin|ckpt|safetensors(\.[^./]+)?\.index(\.[^./]+)?\.json)$`)
 
 func (o *convertOptions) validate(args []string) error {
 	if len(args) < 2 || args[1] == "" {
@@ -118,6 +118,11 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 	if c.Tensors, err = o.export.Choose(contents.Tensors); err != nil {
 		return fmt.Errorf("%s: %w", shown(args[0]), err)
 	}
+	for _, p := range o.export.Exclude {
+		if !p.Matches(contents.Tensors) {
+			env.remark("warning", fmt.Sprintf("--exclude %q matches no tensor that would have been written", p.Text))
+		}
+	}
 	if contents.TypedMetadata != nil {
 		env.remark("note", "GGUF's metadata is left out, and the tensors keep GGUF's names")
 	}
@@ -146,7 +151,11 @@ func (o *convertOptions) run(ctx context.Context, env *environment, args []strin
 			return err
 		}
 		for _, name := range differing {
-			env.remark("warning", fmt.Sprintf("%s has a different %s, which stays. Delete it to get the source's", shown(c.To), name))
+			text := fmt.Sprintf("%s has a different %s, which stays", shown(c.To), name)
+			if name == "config.json" && o.export.DType != "" {
+				text += ". If it names another dtype, transformers will convert the weights to that"
+			}
+			env.remark("warning", text)
 		}
 	}
 	r.Device = mem.id()

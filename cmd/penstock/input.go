@@ -41,6 +41,8 @@ type input struct {
 	variant string
 	filter  func(weights.Info) bool // the tensors that have to be there; nil for all
 	given   string                  // as the user typed it
+	// runFirst takes a folder that has both steps and a model for a run.
+	runFirst bool
 }
 
 // open returns what an argument names: a path or an address.
@@ -92,6 +94,12 @@ func (env *environment) openModel(ctx context.Context, in input) (*weights.Sourc
 		return nil, nil, cmp.Or(findRun(ctx, in), in.explain(err))
 	}
 	c := src.Contents()
+	if in.runFirst && in.variant == "" && len(c.Files) > 0 {
+		if run := findRun(ctx, in); run != nil {
+			env.remark("note", fmt.Sprintf("%s is passed over, as the folder is a run's. Name it to have it read", shown(c.Files[0])))
+			return nil, nil, cmp.Or(src.Close(), run)
+		}
+	}
 	collectEarlyIfLarge()
 	remarkOnFirst(env, "note", c.PassedOver, "tensors were passed over", func(e weights.Entry) string {
 		return fmt.Sprintf("passed over tensor %q in %s, as the index does not list it there", shorten(e.Name), e.File)

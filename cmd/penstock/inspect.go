@@ -35,6 +35,7 @@ var inspectCommand = command{
 			if err != nil {
 				return err
 			}
+			in.runFirst = true
 			return inspect(ctx, env, in, *asJSON)
 		}
 	},

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-go/penstock/gds/checkpoint"
 	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/testkit"
+	"github.com/penstock-go/penstock/internal/testkit/torchfile"
 )
 
 func TestInspectAndVerifyListARunsSteps(t *testing.T) {
@@ -34,6 +35,9 @@ func TestInspectAndVerifyListARunsSteps(t *testing.T) {
 	testkit.Check(t, err)
 	content[len(content)-1] ^= 1
 	testkit.Check(t, os.WriteFile(shard("1"), content, 0o644))
+	loose := t.TempDir()
+	testkit.Check(t, os.CopyFS(loose, os.DirFS(dir)))
+	testkit.Check(t, os.WriteFile(filepath.Join(loose, "best.pt"), torchfile.Save(torchfile.Bytes(0, 1), []byte{1}), 0o644))
 
 	for _, c := range []struct {
 		command string
@@ -44,10 +48,15 @@ func TestInspectAndVerifyListARunsSteps(t *testing.T) {
 		{"verify", exitFailure, `\n2 .*latest, verified\n1 .*damaged, in tensor "w"\n9 .*verified\n.*has 2 damaged steps\n$`},
 		{"warm", exitFailure, `is a run's folder of checkpoints. Name one of its steps`},
 	} {
-		var out strings.Builder
-		status := run(t.Context(), &environment{stdout: &out, stderr: &out}, []string{c.command, dir})
-		if status != c.status || !regexp.MustCompile(c.want).MatchString(out.String()) {
-			t.Errorf("%s ended with %d, and printed:\n%s", c.command, status, &out)
+		for _, folder := range []string{dir, loose} {
+			if folder == loose && c.command == "warm" { // which takes the model that lies there
+				continue
+			}
+			var out strings.Builder
+			status := run(t.Context(), &environment{stdout: &out, stderr: &out}, []string{c.command, folder})
+			if status != c.status || !regexp.MustCompile(c.want).MatchString(out.String()) {
+				t.Errorf("%s ended with %d, and printed:\n%s", c.command, status, &out)
+			}
 		}
 	}
 }

@@ -81,6 +81,7 @@ func (o *verifyOptions) run(ctx context.Context, env *environment, args []string
 	if err != nil {
 		return err
 	}
+	in.runFirst = true
 	r, err := o.verify(ctx, env, in)
 	if run, ok := errors.AsType[runError](err); ok {
 		return o.verifyRun(ctx, env, run)
@@ -159,7 +160,7 @@ func (o *verifyOptions) verifyStep(ctx context.Context, env *environment, path s
 
 func (r *verifyReport) readAll(ctx context.Context, mem memory, src *weights.Source, contents *weights.Contents, onProgress func(done, total int64)) error {
 	named := map[string]bool{}
-	opts := weights.LoadOptions{OnProgress: onProgress, OnDamage: func(t weights.Info, err error) error {
+	opts := weights.LoadOptions{Verify: model.Strictest(contents), OnProgress: onProgress, OnDamage: func(t weights.Info, err error) error {
 		if !named[t.Name] {
 			named[t.Name], r.Damaged = true, append(r.Damaged, damage{t.Name, err.Error()})
 		}
@@ -195,8 +196,6 @@ func (r *verifyReport) text() string {
 		b.WriteString("Every byte matches its checksum.\n")
 	case r.Unverified == 0 && r.Bytes > 0:
 		b.WriteString("Every file matches the hash that its source states.\n")
-	case r.Checksums:
-		fmt.Fprintf(&b, "Some tensors are views of a part of a storage, whose checksum is for all of it: %d bytes are unverified, and the rest match.\n", r.Unverified)
 	case r.Unverified == r.Bytes:
 		b.WriteString("It has no checksums, so only its structure was checked. 'penstock convert' adds them.\n")
 	default:

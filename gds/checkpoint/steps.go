@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -191,7 +192,26 @@ func (s *site) search(ctx context.Context, before *step, statesOf func(int) bool
 	case isStep || err != nil:
 		return nil, seen, cmp.Or(err, fmt.Errorf("it is one checkpoint, and not a run's folder of steps. Use Read: %w", fs.ErrInvalid))
 	}
-	return nil, seen, errNoCheckpoint
+	return nil, seen, cmp.Or(s.refusePyTorchFolders(ctx), errNoCheckpoint)
+}
+
+// refusePyTorchFolders keeps a job that has saved with PyTorch's FileSystemWriter until now from starting afresh. It looks
+// in the run's folder, and in those within whose names end in a number.
+func (s *site) refusePyTorchFolders(ctx context.Context) error {
+	listing, err := s.List(ctx, ".")
+	folders := []string{"."}
+	for _, item := range listing {
+		if item.Kind == storage.KindFolder && strings.TrimRight(item.Name, "0123456789") != item.Name {
+			folders = append(folders, item.Name)
+		}
+	}
+	for _, folder := range folders {
+		if found, _ := s.Has(ctx, path.Join(folder, ".metadata")); found { // a folder that is closed to us is someone else's
+			return fmt.Errorf("it has no checkpoint of Penstock's, but %s is one of PyTorch's. Load that with FileSystemReader or "+
+				"weights.Load, or move it away to start afresh: %w", storage.Shown(s.pathOf(folder)), fs.ErrInvalid)
+		}
+	}
+	return err
 }
 
 // readStep returns neither a checkpoint nor an error for a folder that holds no committed save.

@@ -70,7 +70,8 @@ const (
 	// VerifyAuto compares every byte that has a checksum. For that it reads the whole of each block that a slice touches.
 	// PyTorch's files have one checksum for each storage, which is compared only by a load that reads all of the storage.
 	VerifyAuto Verify = iota
-	// VerifyAll is VerifyAuto, but fails before reading if a tensor has no checksums.
+	// VerifyAll is VerifyAuto, but fails before reading if a tensor has no checksums. Of a PyTorch storage that is wanted
+	// only in part, it reads the rest too, since one checksum covers all of it.
 	VerifyAll
 	// VerifyNone compares no tensor's bytes.
 	VerifyNone

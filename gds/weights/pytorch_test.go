@@ -5,7 +5,6 @@ package weights_test
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -109,13 +108,17 @@ func TestTheChecksumOfAStorage(t *testing.T) {
 					t.Errorf("%d bytes are unverified, want %d", m.Unverified, c.unverified)
 				}
 				check(t, m.Free())
-				file[bytes.Index(file, stored)+len(stored)/2]++
-				want := weights.ErrChecksum
 				if c.unverified > 0 {
-					opts.Verify, want = weights.VerifyAll, fs.ErrInvalid
+					opts.Verify = weights.VerifyAll
+					m, err = weights.Load(t.Context(), h, testkit.File(t, file), opts)
+					if check(t, err); m.Unverified != 0 {
+						t.Errorf("VerifyAll leaves %d bytes unverified", m.Unverified)
+					}
+					check(t, m.Free())
 				}
+				file[bytes.Index(file, stored)+len(stored)/2]++
 				_, err = weights.Load(t.Context(), h, testkit.File(t, file), opts)
-				testkit.Fails(t, err, want, "storage")
+				testkit.Fails(t, err, weights.ErrChecksum, "storage")
 			})
 		}
 	})

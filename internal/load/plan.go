@@ -34,7 +34,8 @@ func (s *Selected) memory() target.Data { return tensor.Memory(s.Data) }
 
 // Rules are the options that shape a plan.
 type Rules struct {
-	// Verify compares every byte that has a checksum. RequireSums also refuses a tensor that has none.
+	// Verify compares every byte that has a checksum. RequireSums also refuses a tensor that has none, and reads all of
+	// a storage that is wanted only in part.
 	Verify, RequireSums bool
 	// ExactReads is for a handle that is forced to use cuFile, which cannot drop a part of a read.
 	ExactReads bool
@@ -94,6 +95,9 @@ func NewPlan(tensors []Selected, rules Rules) (*Plan, error) {
 		}
 	}
 	p.addStorageChecks(p.covers.all)
+	if rules.RequireSums {
+		p.addStorageReads(p.covers.all)
+	}
 	p.covers = coverList{}
 	hashed := p.orderHashes()
 	for i := 0; i < len(p.reads) && len(hashed) > 0; i++ {
@@ -111,10 +115,7 @@ func NewPlan(tensors []Selected, rules Rules) (*Plan, error) {
 
 func (p *Plan) whyUnverified(e *tensor.Entry) string {
 	why := "it has no checksums, and VerifyAll asks for them"
-	switch {
-	case slices.ContainsFunc(e.Pieces, func(p tensor.Piece) bool { return p.Storage != nil }):
-		why += ". Its storage's checksum counts only for a load that reads all of the storage"
-	case p.rules.Hashes != nil && p.rules.Hashes[e.Pieces[0].File].Stated():
+	if p.rules.Hashes != nil && p.rules.Hashes[e.Pieces[0].File].Stated() {
 		why += ". Its file's hash counts only for a load that reads all of the file"
 	}
 	return why

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/penstock-go/penstock/aio"
 	"github.com/penstock-go/penstock/internal/core/crc"
 	"github.com/penstock-go/penstock/internal/tensor"
 )
@@ -21,8 +22,9 @@ type use struct {
 
 // A cover is uses of one piece.
 type cover struct {
-	piece *tensor.Piece
-	uses  []use
+	piece   *tensor.Piece
+	uses    []use
+	checked bool
 }
 
 // coverList collects the covers of a plan, in its order.
@@ -38,7 +40,7 @@ func (l *coverList) add(piece *tensor.Piece, u use) {
 		c.uses = append(c.uses, u)
 		return
 	}
-	c := &cover{piece, []use{u}}
+	c := &cover{piece: piece, uses: []use{u}}
 	if l.all = append(l.all, c); !whole {
 		l.partial[piece] = c
 	}
@@ -68,7 +70,7 @@ func (p *Plan) isExact(c *cover) bool {
 
 // A storageCheck is compared once the last of its tensors has arrived.
 type storageCheck struct {
-	covers  []*cover // end to end, from the storage's first byte
+	covers  []*cover
 	sums    *crc.Blocks
 	pending int
 }
@@ -79,7 +81,7 @@ func (p *Plan) addStorageChecks(covers []*cover) {
 		storage *tensor.Storage
 		off     int64
 	}
-	covers = slices.DeleteFunc(covers, func(c *cover) bool { return !p.isExact(c) })
+	covers = slices.DeleteFunc(slices.Clone(covers), func(c *cover) bool { return !p.isExact(c) })
 	slices.SortStableFunc(covers, func(a, b *cover) int { return cmp.Compare(a.piece.Off, b.piece.Off) })
 	endingAt := map[place][][]*cover{}
 	for _, c := range covers {
@@ -101,15 +103,45 @@ func (p *Plan) addStorageChecks(covers []*cover) {
 
 func (p *Plan) addStorageCheck(check *storageCheck) {
 	for _, c := range check.covers {
+		p.countAsVerified(c)
 		for _, u := range c.uses {
 			t := &p.Tensors[u.tensor]
-			t.Unverified -= tensor.Info{DType: t.DType, Shape: u.box.Shape}.Size()
 			t.storageChecks = append(t.storageChecks, check)
 			check.pending++
 			for i := u.first; i < u.end; i++ {
 				p.reads[i].sums = check.sums
 			}
 		}
+	}
+}
+
+func (p *Plan) countAsVerified(c *cover) {
+	c.checked = true
+	for _, u := range c.uses {
+		t := &p.Tensors[u.tensor]
+		t.Unverified -= tensor.Info{DType: t.DType, Shape: u.box.Shape}.Size()
+	}
+}
+
+// addStorageReads reads each storage that still has unchecked covers once more, whole and only for its checksum. That
+// read belongs to the first of their tensors.
+func (p *Plan) addStorageReads(covers []*cover) {
+	checks := map[*tensor.Storage]*storageCheck{}
+	for _, c := range covers {
+		if c.checked {
+			continue
+		}
+		s, first := c.piece.Storage, c.uses[0].tensor
+		if checks[s] == nil {
+			checks[s] = &storageCheck{sums: crc.NewIEEE(s.Off, s.Size), pending: 1}
+			p.Tensors[first].storageChecks = append(p.Tensors[first].storageChecks, checks[s])
+			p.add(read{tensor: first, file: c.piece.File, rows: aio.Rows{Off: s.Off, Size: s.Size, Count: 1}, keep: dropAll, sums: checks[s].sums})
+		}
+		checks[s].covers = append(checks[s].covers, c)
+		p.countAsVerified(c)
+	}
+	if len(checks) > 0 {
+		slices.SortStableFunc(p.reads, func(a, b read) int { return cmp.Compare(a.tensor, b.tensor) })
 	}
 }
 

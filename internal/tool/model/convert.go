@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/penstock-go/penstock/gds/safetensors"
 	"github.com/penstock-go/penstock/gds/weights"
 	"github.com/penstock-go/penstock/internal/core/commit"
+	"github.com/penstock-go/penstock/internal/save"
 	"github.com/penstock-go/penstock/internal/storage"
 	"github.com/penstock-go/penstock/internal/target"
 	"github.com/penstock-go/penstock/internal/tensor"
@@ -38,26 +40,50 @@ func (c *Conversion) metadata() map[string]string {
 	return c.From.Metadata
 }
 
-// CheckDestination fails if writing c.To could replace or delete a file of the source, whose address is from.
-func (c *Conversion) CheckDestination(from string) error {
-	to := placeOf(c.To)
-	// A save replaces a link that it finds, so both a link's own place and its target count.
-	isHarmed := func(address string) bool {
-		dir, base := path.Split(address)
-		return slices.ContainsFunc([]string{placeOf(address), placeOf(dir) + "/" + base}, func(name string) bool {
-			dir, base := path.Split(name)
-			return name == to || dir == to+"/" && (strings.HasPrefix(base, "model") || strings.HasPrefix(base, "shard-"))
-		})
+// stem names the files of a folder. peft and diffusers look for names of their own, so those are kept.
+func (c *Conversion) stem() string {
+	for _, stem := range []string{"adapter_model", "diffusion_pytorch_model"} {
+		if len(c.From.Files) > 0 && strings.HasPrefix(path.Base(c.From.Files[0]), stem) {
+			return stem
+		}
 	}
+	return "model"
+}
+
+// CheckDestination fails if writing c.To could replace or hide the source, whose address is from, or a model beside it.
+func (c *Conversion) CheckDestination(from string) error {
+	to, single := placeOf(c.To), c.stem()+".safetensors"
 	files := []string{from}
 	if storage.SchemeOf(from) == "" {
 		files = append(files, c.From.Files...)
 	}
-	harmed := c.From.Format == weights.Safetensors && slices.ContainsFunc(files, isHarmed)
-	if harmed {
-		return fmt.Errorf("writing %s would replace the model that is being read. Name another destination: %w", storage.Shown(c.To), fs.ErrInvalid)
+	var replaces, isBeside bool
+	for _, address := range files {
+		dir, base := path.Split(address)
+		// A save replaces a link that it finds, so both a link's own place and its target count.
+		for _, name := range []string{placeOf(address), placeOf(dir) + "/" + base} {
+			dir, base := path.Split(name)
+			isOurs := c.From.Format == weights.Safetensors && (strings.HasPrefix(base, c.stem()) || strings.HasPrefix(base, "shard-"))
+			replaces = replaces || name == to && (c.From.Format == weights.Safetensors || save.IsFileName(to)) || dir == to+"/" && isOurs
+			isBeside = isBeside || name == to || dir == to+"/" || dir+single == to || name+"/"+single == to
+		}
 	}
-	return nil
+	exists := func(name string) bool {
+		_, err := os.Lstat(path.Join(strings.TrimSuffix(to, single), name))
+		return err == nil
+	}
+	var harm string
+	switch {
+	case replaces:
+		harm = "replace the model that is being read"
+	case isBeside && (exists(single) || exists(single+".index.json")):
+		harm = "replace the model that the source's folder has"
+	case isBeside && c.Export.changes():
+		harm = "hide the source, as its folder would then stand for the export"
+	default:
+		return nil
+	}
+	return fmt.Errorf("writing %s would %s. Name another destination: %w", storage.Shown(c.To), harm, fs.ErrInvalid)
 }
 
 // placeOf is the same for all the spellings of an address.
@@ -73,6 +99,9 @@ func placeOf(address string) string {
 func (c *Conversion) Alone(ctx context.Context, maxShardBytes int64) (written []safetensors.Info, err error) {
 	written, batches := c.stream(ctx, Whole(c.Tensors))
 	opts := &safetensors.SaveOptions{Metadata: c.metadata(), MaxShardBytes: maxShardBytes}
+	if !save.IsFileName(c.To) {
+		opts.Name = c.stem()
+	}
 	if h := c.Through.GPU; h != nil {
 		return written, safetensors.SaveStream(ctx, h, c.To, written, batches, opts)
 	}
@@ -89,7 +118,7 @@ func (c *Conversion) stream(ctx context.Context, shares []Share) ([]weights.Info
 	for i := range shares {
 		shares[i].OnHost = converts
 	}
-	batches := Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{OnProgress: c.OnProgress})
+	batches := Stream(ctx, c.Source, c.Through.Handle(), shares, weights.LoadOptions{Verify: Strictest(c.From), OnProgress: c.OnProgress})
 	if converts {
 		return infos, c.Export.convertAhead(batches)
 	}

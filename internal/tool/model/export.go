@@ -30,6 +30,15 @@ type Pattern struct {
 	*regexp.Regexp
 }
 
+func (e Export) changes() bool {
+	return len(e.Include)+len(e.Exclude) > 0 || e.StripPrefix != "" || e.DType != ""
+}
+
+// Matches reports whether the pattern matches any of the tensors.
+func (p Pattern) Matches(all []weights.Entry) bool {
+	return slices.ContainsFunc(all, func(t weights.Entry) bool { return p.MatchString(t.Name) })
+}
+
 // Wants reports whether a tensor is exported.
 func (e Export) Wants(t weights.Info) bool {
 	matches := func(p Pattern) bool { return p.MatchString(t.Name) }
@@ -48,7 +57,7 @@ func (e Export) result(t weights.Info) weights.Info {
 // Choose returns the tensors to export. It fails if they cannot be written, or if an option is probably mistyped.
 func (e Export) Choose(all []weights.Entry) ([]weights.Entry, error) {
 	for _, p := range e.Include {
-		if !slices.ContainsFunc(all, func(t weights.Entry) bool { return p.MatchString(t.Name) }) {
+		if !p.Matches(all) {
 			return nil, fmt.Errorf("no tensor matches %q. 'penstock inspect' lists their names: %w", p.Text, fs.ErrInvalid)
 		}
 	}

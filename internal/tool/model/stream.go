@@ -69,6 +69,14 @@ func (s Share) eachPart(visit func([]weights.Slice)) {
 	split(0, bytes)
 }
 
+// Strictest returns the level that compares as much of a model as can be.
+func Strictest(c *weights.Contents) weights.Verify {
+	if c.Format == weights.PyTorch && c.Checksums { // only there does VerifyAll compare more
+		return weights.VerifyAll
+	}
+	return weights.VerifyAuto
+}
+
 // Stream yields the bytes of shares, which are in the order of the source's tensors, a batch at a time. Each batch lasts until
 // the next is asked for. It sets the Filter, Parts and ReadAheadBytes of opts.
 func Stream(ctx context.Context, src *weights.Source, h weights.Handle, shares []Share, opts weights.LoadOptions) iter.Seq2[[]*weights.OwnedTensor, error] {
