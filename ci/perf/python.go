@@ -129,16 +129,12 @@ func planPythonDCP(ctx context.Context, p *plan) error {
 	return nil
 }
 
-func planDeepSpeed(ctx context.Context, p *plan) error {
-	device := p.cudaDevice()
-	if _, err := p.needCard(); err != nil {
-		device = "cpu"
-	}
-	py, err := p.startTrials(ctx, device, "")
+func planAIOHandle(ctx context.Context, p *plan) error {
+	py, err := p.startTrials(ctx, "cpu", "")
 	if err != nil {
 		return err
 	}
-	p.title, p.rounds = "DeepSpeed's handles", p.diskRounds
+	p.title, p.rounds = "DeepSpeed's aio_handle", p.diskRounds
 	for _, size := range []struct{ trial, text string }{{"aio_large", sizeText(p.diskSize)}, {"aio_small", "1 MiB"}} {
 		add := func(who role, name, way string) (read, write *row) {
 			read, write = speed(who, fmt.Sprint(name, ", uncached read of ", size.text)), speed(who, fmt.Sprint(name, ", write of ", size.text))
@@ -151,11 +147,21 @@ func planDeepSpeed(ctx context.Context, p *plan) error {
 			ratioAtLeast("aio_handle, a write of "+size.text, write, 1, "DeepSpeed's op", theirWrite),
 		)
 	}
-	if device != "cpu" {
-		mine := py.trial("gds", "penstock", speed(ours, "Penstock's gds_handle, cached read"))
-		theirs := []*row{py.trial("gds", "deepspeed", speed(peer, "DeepSpeed's gds_handle")), py.trial("gds", "kvikio", speed(peer, "KvikIO"))}
-		p.want(ratioAtLeast("gds_handle, a cached read of "+sizeText(p.diskSize), mine, 1.5, "the faster of DeepSpeed's op and KvikIO", theirs...))
+	return nil
+}
+
+func planGDSHandle(ctx context.Context, p *plan) error {
+	if _, err := p.needCard(); err != nil {
+		return err
 	}
+	py, err := p.startTrials(ctx, p.cudaDevice(), "")
+	if err != nil {
+		return err
+	}
+	p.title, p.rounds = "DeepSpeed's gds_handle", p.diskRounds
+	mine := py.trial("gds", "penstock", speed(ours, "Penstock's gds_handle, cached read"))
+	theirs := []*row{py.trial("gds", "deepspeed", speed(peer, "DeepSpeed's gds_handle")), py.trial("gds", "kvikio", speed(peer, "KvikIO"))}
+	p.want(ratioAtLeast("gds_handle, a cached read of "+sizeText(p.diskSize), mine, 1.5, "the faster of DeepSpeed's op and KvikIO", theirs...))
 	return nil
 }
 
