@@ -95,9 +95,9 @@ func (p *plan) addBaseline(m *model, cpus int) *row {
 	return p.addLoader(speed(peer, "Penstock, the baseline"), m.bytes(whole), p.asking(baselineAlone.on(cpus), job{model: m}))
 }
 
-func planCachedModel(name string, rankOverLink, overPeers, overTransformers float64) func(context.Context, *plan) error {
+func planCachedModel(name string, rankOverLink, overPeers float64) func(context.Context, *plan) error {
 	return func(ctx context.Context, p *plan) error {
-		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor, runAIStreamer, kvikIO, baselineAlone, fromPython, pretrained)
+		c, m, err := p.withModel(ctx, name, loadFile, fastSafetensors, instantTensor, runAIStreamer, kvikIO, baselineAlone, fromPython)
 		if err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func planCachedModel(name string, rankOverLink, overPeers, overTransformers floa
 			ratioAtLeast(p.title+", from Python", python, 0.85, "the load in Go", all),
 			ratioAtLeast(p.title+", from Python", python, 1.3, "the fastest peer", append(strongest, stock)...),
 		)
-		return p.addFromPretrained(m, overTransformers)
+		return nil
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -15,7 +16,18 @@ var configurations = map[string]string{
 		"num_experts_per_tok": 8, "tie_word_embeddings": false}`,
 }
 
-// addFromPretrained compares penstock.transformers with transformers, in one process.
+// planPretrained compares penstock.transformers with transformers, in one process.
+func planPretrained(name string, speedup float64) func(context.Context, *plan) error {
+	return func(ctx context.Context, p *plan) error {
+		_, m, err := p.withModel(ctx, name, pretrained)
+		if err != nil {
+			return err
+		}
+		p.title = fmt.Sprintf("Cached %s model, %s, from_pretrained", name, m)
+		return p.addFromPretrained(m, speedup)
+	}
+}
+
 func (p *plan) addFromPretrained(m *model, speedup float64) error {
 	add := func(who role, name string, s settings) (rate, peak *row) {
 		rate = speed(who, name)
@@ -28,10 +40,9 @@ func (p *plan) addFromPretrained(m *model, speedup float64) error {
 	}
 	mine, myPeak := add(ours, "penstock.transformers.from_pretrained", settings{"penstock": 1})
 	stock, stockPeak := add(peer, "transformers, from_pretrained", nil)
-	work := p.title + ", from_pretrained"
 	p.want(
-		ratioAtLeast(work, mine, speedup, "transformers", stock),
-		goal{work: work, text: "the GPU memory of transformers, within 5%", row: myPeak, lowestOf: []*row{stockPeak}, holds: atMost(1.05)},
+		ratioAtLeast(p.title, mine, speedup, "transformers", stock),
+		goal{work: p.title, text: "the GPU memory of transformers, within 5%", row: myPeak, lowestOf: []*row{stockPeak}, holds: atMost(1.05)},
 	)
 	return os.WriteFile(filepath.Join(m.Dir, "config.json"), []byte(configurations[m.Name]), 0o644)
 }
