@@ -151,6 +151,8 @@ def checkpoint(way: str) -> Result:
 # DeepSpeed's block_size, queue_depth, single_submit, overlap_events and intra_op_parallelism.
 SETTINGS = [(1 << 20, 32, False, True, 1), (1 << 20, 8, False, True, 8), (4 << 20, 4, False, True, 2), (256 << 10, 16, False, True, 4)]
 
+THEIR_HANDLES: list[object] = []  # kept, since destroying one just after its last call can hang
+
 
 def their_op(builder: str) -> ModuleType:
     import deepspeed.ops.op_builder
@@ -188,6 +190,7 @@ def aio_handle(way: str, size: int, repeats: int) -> tuple[ops.aio_handle, str]:
     if way == "penstock":
         return ops.aio_handle(), ""
     handles = {settings: their_op("AsyncIOBuilder").aio_handle(*settings) for settings in SETTINGS}
+    THEIR_HANDLES.extend(handles.values())
     quarter = (size // 4, 1) if repeats == 1 else (size, repeats // 4)
     best = max(handles, key=lambda settings: statistics.harmonic_mean(aio_rates(handles[settings], *quarter)))
     return handles[best], f"settings {best}"
