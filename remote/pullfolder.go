@@ -161,6 +161,17 @@ func (f pullFolder) superseded(names, skipped []string, listedAll bool) (old []s
 	return old
 }
 
+// hasOtherVersion asks the disk again. A machine that our lock does not reach may have pulled this version meanwhile, and be
+// loading it.
+func (f pullFolder) hasOtherVersion(m *pending) bool {
+	info, err := os.Lstat(f.path(m.name))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	receipt, pulled := download.ReadReceipt(f.receiptOf(m.name))
+	return !pulled || !receipt.Describes(info) || receipt.Version != m.source.Version || m.source.Version == ""
+}
+
 // publish removes the old weights before it renames any new file, and the new weights come last. So a kill between two renames
 // leaves a model that does not load until the pull is repeated, and never one of two versions.
 func (f pullFolder) publish(missing []*pending, superseded []string) error {
@@ -169,7 +180,7 @@ func (f pullFolder) publish(missing []*pending, superseded []string) error {
 	})
 	doomed := slices.Clone(superseded)
 	for _, m := range missing {
-		if modelfile.Parse(m.name).Format != modelfile.NotWeights && len(missing) > 1 {
+		if modelfile.Parse(m.name).Format != modelfile.NotWeights && len(missing) > 1 && f.hasOtherVersion(m) {
 			doomed = append(doomed, m.name)
 		}
 	}
