@@ -11,8 +11,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-# The command is position-independent too, so that Go compiles the packages that they share only once.
-PROGRAMS = {"libpenstock.so": ("c-shared", "./python/libpenstock"), "penstock": ("pie", "./cmd/penstock")}
+# The command is not position-independent. Ubuntu's gcc would then bind every symbol at the start, and NVML's are found only later.
+PROGRAMS = {"libpenstock.so": ("c-shared", "./python/libpenstock"), "penstock": ("exe", "./cmd/penstock")}
 
 
 class GoBuild(BuildHookInterface):  # type: ignore[type-arg]

@@ -17,6 +17,8 @@ expect 'consistent with +the +following +platform +tag: +"manylinux_2_(1?[0-9]|2
 "$tools/python" -m pip install -q --no-index --no-deps --target "$work" "$wheel"
 export PYTHONPATH=$work
 expect '^Self-test passed' "$("$work/bin/penstock" selftest)"
+# Like Ubuntu's gcc, many bind all of a position-independent program's symbols at its start, when NVML's are not there yet.
+expect 'Type: +EXEC' "$(readelf -h "$work/penstock/native/penstock")"
 (cd python && "$tools/mypy" --cache-dir "$PENSTOCK_TEST_PREFIXES/mypy-cache") &
 mypy=$!
 status=0
