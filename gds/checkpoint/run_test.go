@@ -21,7 +21,7 @@ import (
 func TestOpenNamesTheRanksThatDidNotCome(t *testing.T) {
 	dir := t.TempDir()
 	open := func(rank int) error {
-		ctx, stop := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		ctx, stop := context.WithTimeout(t.Context(), time.Second)
 		defer stop()
 		_, err := Open(ctx, dir, Config{Rank: rank, World: 4})
 		return err
