@@ -11,7 +11,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-# The command is not position-independent. Ubuntu's gcc would then bind every symbol at the start, and NVML's are found only later.
+# Ubuntu's gcc binds all symbols of a position-independent command at its start, when those of NVML are not there yet.
 PROGRAMS = {"libpenstock.so": ("c-shared", "./python/libpenstock"), "penstock": ("exe", "./cmd/penstock")}
 
 
