@@ -310,12 +310,25 @@ func (r *Run) resumeMeeting(ctx context.Context, earlier []note) (id string, err
 	}
 	has := func(a answer) bool { return slices.Contains(earlier, note{r.cfg.Rank, job.ID, a}) }
 	if has(ready) && !has(joined) && job.Settings == r.settings() && !r.isForeign(job) {
-		leads, err := r.site.Has(ctx, note{0, job.ID, joined}.name())
-		if err != nil || leads && storage.IsLocked(r.site.CheckUnlocked(ctx, ranksDir, lockOf(0))) {
+		if alive, err := r.site.staysLed(ctx, job); err != nil || alive {
 			return job.ID, err
 		}
 	}
 	return "", r.site.deleteNotes(ctx, earlier)
+}
+
+// staysLed reports whether the job's rank 0 is alive. The next job's rank 0 takes the same lock, and only then deletes the
+// old note. A rank that looked just in between would join a dead job, so both have to last for a while.
+func (s *site) staysLed(ctx context.Context, job jobFile) (led bool, err error) {
+	until := time.Now().Add(renewal)
+	err = storage.Poll(ctx, 10*time.Millisecond, func() (_ bool, err error) {
+		late := time.Now().After(until)
+		if led = storage.IsLocked(s.CheckUnlocked(ctx, ranksDir, lockOf(0))); led {
+			led, err = s.Has(ctx, note{0, job.ID, joined}.name())
+		}
+		return !led || late, err
+	})
+	return led, err
 }
 
 func (r *Run) answer(ctx context.Context) error {

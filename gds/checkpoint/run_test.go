@@ -241,3 +241,30 @@ func TestBadArguments(t *testing.T) {
 	j.close()
 	testkit.Fails(t, Save(ctx, j.h, r, 2, nil, nil), fs.ErrClosed)
 }
+
+func TestARankDoesNotJoinADeadJobWhoseLeadIsBeingTakenOver(t *testing.T) {
+	dir := t.TempDir()
+	old := openJob(t, dir, 2, 0)
+	old.close()
+	s, err := openSite(t.Context(), dir)
+	check(t, err)
+	dead, err := s.readJob(t.Context())
+	check(t, err)
+	check(t, s.Delete(t.Context(), note{1, dead.ID, joined}.name())) // as if rank 1 was killed during Open
+
+	// The new rank 0 has its lock, and is slow to delete the old note.
+	lead := &Run{site: s, cfg: Config{World: 2}}
+	earlier, err := lead.takeRank(t.Context())
+	check(t, err)
+	defer lead.leave()
+	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+	defer stop()
+	led := make(chan error)
+	time.AfterFunc(50*time.Millisecond, func() { led <- lead.lead(ctx, earlier) })
+	follower, err := Open(ctx, dir, Config{Rank: 1, World: 2})
+	check(t, errors.Join(err, <-led))
+	if follower.job.ID != lead.job.ID {
+		t.Errorf("rank 1 is in the job %s, and rank 0 in %s", follower.job.ID, lead.job.ID)
+	}
+	check(t, follower.Close())
+}
