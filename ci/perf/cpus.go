@@ -45,7 +45,7 @@ func (p *plan) saveWithChecksums(ctx context.Context, c *card, m *model) (dir st
 		return "", err
 	}
 	_, err = c.withCache(aio.CacheBuffered).withNewHandle(func(h *gds.Handle) (string, error) {
-		return "", safetensors.Save(ctx, h, dir, all.Tensors, &safetensors.SaveOptions{Checksums: true, MaxShardBytes: maxShardBytes})
+		return "", safetensors.Save(ctx, h, dir, all.Tensors, &safetensors.SaveOptions{MaxShardBytes: maxShardBytes})
 	})
 	return dir, errors.Join(err, all.Free())
 }

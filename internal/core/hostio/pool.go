@@ -47,10 +47,7 @@ func (p *Pool) work(id int) {
 	if standby && !p.Engines.AddStandby() {
 		return
 	}
-	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxJoinedPieces), Limits: track.Limits{OneRead: true, Standby: standby}}
 	lane := NewLane(p.Engines, func(t *Transfer, c chunk) {
-		// A model lands in new memory. If two workers first touch one huge page together, the kernel clears a page for each.
-		batch.DoubleLoad = t.step.mapped
 		if c.joined != nil {
 			c.joined.finish(t, c.req)
 		} else {
@@ -59,6 +56,7 @@ func (p *Pool) work(id int) {
 		}
 		c.req.Release(&t.Tally)
 	})
+	batch := track.Batch[[]Range]{Pieces: make([]track.Piece, maxJoinedPieces), Limits: track.Limits{OneRead: true, Standby: standby}}
 	for {
 		switch {
 		case !lane.Full() && p.queue.Take(&batch, lane.Idle()):

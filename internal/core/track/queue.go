@@ -64,7 +64,6 @@ type Batch[T any] struct {
 // Limits are what a worker asks of its batches.
 type Limits struct {
 	Double     bool // twice the queue's usual bytes
-	DoubleLoad bool // the same, but only of a request with extras, as a model's load makes
 	SingleRows bool // no piece of several rows
 	Standby    bool // for the worker on standby
 	OneRead    bool // one piece, or neighbours that the request lets one read serve
@@ -198,7 +197,7 @@ func (q *Queue[T]) Take(b *Batch[T], wait bool) bool {
 		j.abandon()
 	}
 	room := q.blockBytes
-	if b.Double || b.DoubleLoad && j.req.Extras != nil && !j.req.Write {
+	if b.Double {
 		room *= 2
 	}
 	j.cut(b, room)
