@@ -20,7 +20,6 @@ func TestSaveWritesWhatTheReleaseWrote(t *testing.T) {
 		opts *SaveOptions
 		want string
 	}{
-		{"a.safetensors", nil, "42ee64fbb61c4cd4"},
 		{"a.safetensors", &SaveOptions{Metadata: map[string]string{"z": "é", "a": "\"&"}}, "12349c93f127f5d3"},
 		{"", nil, "6eef27eb42f63688"},
 		{"", &SaveOptions{MaxShardBytes: 60}, "4dfee4b9920b463f"},

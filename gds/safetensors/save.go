@@ -18,8 +18,8 @@ import (
 
 // SaveOptions refines a save.
 type SaveOptions struct {
-	// Metadata goes into each file. A save to a folder adds "format": "pt" unless that key is set, as
-	// the transformers library asks for it.
+	// Metadata goes into each file. If it is empty, or the save is to a folder, "format": "pt" is added unless
+	// that key is set, as the transformers library asks for it.
 	Metadata map[string]string
 	// MaxShardBytes, for a folder, is the most tensor data in one file. Zero means no limit.
 	MaxShardBytes int64

@@ -70,10 +70,13 @@ func PlanModel(address string, tensors []tensor.Info, opts ModelOptions) (*Model
 
 func (m *Model) plan(address string, tensors []tensor.Info, opts ModelOptions) (err error) {
 	if !opts.SingleFile && !IsFileName(address) {
-		m.metadata["format"] = "pt"
 		if m.names, err = newModelNames(cmp.Or(opts.Name, defaultStem), opts.Variant); err != nil {
 			return err
 		}
+	}
+	// transformers 4 and accelerate take a file without metadata, but refuse one whose metadata, such as checksums, names no format.
+	if m.names != nil || len(opts.Metadata) == 0 {
+		m.metadata["format"] = "pt"
 	}
 	maps.Copy(m.metadata, opts.Metadata)
 	switch {

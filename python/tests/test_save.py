@@ -89,6 +89,11 @@ def test_a_save_waits_for_kernels_on_any_stream(path, gpu):
     assert bool((load_file(path)["a"] == 7).all())
 
 
+def test_a_file_without_metadata_names_the_format_that_transformers_asks_for(path):
+    save_file({"a": torch.ones(2)}, path)
+    assert safetensors.safe_open(path, "pt").metadata()["format"] == "pt"
+
+
 def test_metadata_that_safetensors_has_read_can_be_passed_on(path):
     save_file({"a": torch.ones(1)}, path, {"k": "v"})
     save_file({"b": torch.ones(2)}, path, safetensors.safe_open(path, "pt").metadata())
