@@ -116,7 +116,7 @@ func (s *fileSide) copyMapped(first int, buf []byte) int {
 				case p.extra().Keep != nil:
 					p.req.Sum(p.Index, pos, source)
 					p.req.CopyKept(p.Index, pos, staging[from:], source)
-				case s.fewCPUs && !p.summed():
+				case (s.fewCPUs || p.host != nil && !p.extra().Indirect()) && !p.summed():
 					hostmem.CopyUncached(staging[from:], source)
 				default:
 					copy(staging[from:], source)

@@ -5,13 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/penstock-go/penstock/internal/core/hostmem"
 )
-
-// The driver registers one block at a time. The others have their pages faulted in meanwhile.
-const pinnedAtOnce = 3
 
 // A stagingMemory is both buffers of one worker. It is made at first use, so that a handle that reads
 // little pins little.
@@ -20,7 +15,7 @@ type stagingMemory struct {
 
 	mu    sync.Mutex
 	bytes []byte
-	free  func() error
+	free  func() error // nil if the bytes are part of another worker's allocation
 }
 
 func (m *stagingMemory) get(h *Handle) ([]byte, error) {
@@ -49,22 +44,37 @@ func (m *stagingMemory) get(h *Handle) ([]byte, error) {
 // for. Requests may run meanwhile. If it fails, they pin what they need as usual.
 func (h *Handle) PinStaging() error {
 	return h.do("prepare", func() error {
-		var group errgroup.Group
-		group.SetLimit(pinnedAtOnce)
+		var lacking []*stagingMemory
 		for i := range h.cfg.IO.Parallelism {
-			group.Go(func() error {
-				_, err := h.staging[i].get(h)
-				return err
-			})
+			m := &h.staging[i]
+			if m.mu.Lock(); m.bytes != nil {
+				m.mu.Unlock()
+				continue
+			}
+			defer m.mu.Unlock()
+			lacking = append(lacking, m)
 		}
-		return group.Wait()
+		if len(lacking) == 0 {
+			return nil
+		}
+		// As one allocation, because each registration has a fixed cost, and holds up every copy meanwhile.
+		size := slotsPerWorker * h.slotBytes
+		pinned, err := h.device.Pin(len(lacking)*size, &h.ledger.Counters.Pinned)
+		if err != nil {
+			return err
+		}
+		lacking[0].free = pinned.Free
+		for i, m := range lacking {
+			m.bytes = pinned.Bytes[i*size:][:size:size]
+		}
+		return nil
 	})
 }
 
 // freeStaging runs when the workers have ended.
 func (h *Handle) freeStaging() (err error) {
 	for i := range h.staging {
-		if m := &h.staging[i]; m.bytes != nil {
+		if m := &h.staging[i]; m.free != nil {
 			err = errors.Join(err, m.free())
 		}
 	}

@@ -23,3 +23,23 @@ func TestPinStagingPinsWhatRequestsUse(t *testing.T) {
 	check(t, h.Close())
 	testkit.Fails(t, h.PinStaging(), fs.ErrClosed)
 }
+
+func TestPinStagingKeepsWhatAWorkerHasPinned(t *testing.T) {
+	needGPU(t)
+	h, data := handle(t, small(ModeStaged)), testkit.Random(1, 4*mib)
+	f, b := open(t, h, testkit.File(t, data)), upload(t, h, filler(len(data)))
+	_, err := h.staging[1].get(h)
+	check(t, err)
+	request := f.StartRead(t.Context(), b, 0)
+	check(t, h.PinStaging())
+	moves(t, request, len(data))
+	holds(t, b, data)
+	if got, want := h.Stats().PinnedBytes, int64(3*slotsPerWorker*256*kib); got != want {
+		t.Errorf("%d bytes are pinned, want %d", got, want)
+	}
+	check(t, b.Free())
+	check(t, h.Close())
+	if got := h.Stats().PinnedBytes; got != 0 {
+		t.Errorf("%d bytes are still pinned after Close", got)
+	}
+}

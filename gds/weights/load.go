@@ -92,6 +92,16 @@ func withSource(ctx context.Context, h Handle, address string, opts *LoadOptions
 // A model of this size keeps all the workers of a handle busy, so each will need its staging.
 const largeBytes = 256 << 20
 
+func (s *Source) isLarge() bool {
+	var size int64
+	for i := 0; s.model != nil && i < len(s.model.Files) && size < largeBytes; i++ {
+		if f := s.model.Files[i]; f != nil && f.Local() {
+			size += min(f.Size(), largeBytes)
+		}
+	}
+	return size >= largeBytes
+}
+
 func pinStaging(h *gds.Handle) {
 	if mode := h.Config().Mode; mode == gds.ModeAuto || mode == gds.ModeStaged {
 		_ = h.PinStaging() // a worker that needs the memory tries again, and reports it
@@ -134,14 +144,14 @@ func (s *Source) run(ctx context.Context, h Handle, opts *LoadOptions, execute f
 	if err != nil {
 		return err
 	}
-	plan, byName, err := s.plan(ctx, to, opts)
-	if err != nil {
-		return err
-	}
-	if to.GPU != nil && s.in.Local() && plan.Bytes >= largeBytes {
+	if to.GPU != nil && s.isLarge() {
 		var pinning sync.WaitGroup
 		defer pinning.Wait()
 		pinning.Go(func() { pinStaging(to.GPU) })
+	}
+	plan, byName, err := s.plan(ctx, to, opts)
+	if err != nil {
+		return err
 	}
 	run := load.Run{Files: s.model.Files, To: to, OnProgress: opts.OnProgress}
 	if s.model.SaveID == "" { // else the files' marks have shown that they belong together

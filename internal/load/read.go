@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -59,7 +60,8 @@ type reader struct {
 	reported   int64 // by reportUntil
 	route      gds.Route
 
-	scratchBytes int64 // of the gathers in flight
+	scratchBytes int64         // of the gathers in flight
+	populating   chan struct{} // has an element for each range that is being populated
 
 	hashers map[int]*fileHasher // by file
 	hashing sync.WaitGroup
@@ -70,15 +72,17 @@ type reader struct {
 type readCounts struct{ unread, begun int }
 
 type job struct {
-	steps   []step
-	request target.Request
-	hashes  []*hashTask
+	steps     []step
+	request   target.Request
+	hashes    []*hashTask
+	populated *sync.WaitGroup // may be nil
 }
 
 // newReader reads in the order of the tensors if place is set, which it asks before each of their reads. It fails if a
 // file is known to have changed, before any memory is written.
 func newReader(ctx context.Context, p *Plan, run Run, jobBytes int64, place func(tensor int) bool) (*reader, error) {
 	r := &reader{Plan: p, Run: run, open: map[int]target.File{}, maxOpen: maxOpenFiles, counts: make([]readCounts, len(run.Files))}
+	r.populating = make(chan struct{}, runtime.GOMAXPROCS(0))
 	inOrder := place != nil
 	if !inOrder {
 		p.reads = sortByFile(p.reads, len(run.Files))
@@ -173,11 +177,14 @@ func (r *reader) start() error {
 				return fmt.Errorf("tensor %q: %w", tensor.Clip(r.Tensors[r.reads[st.read].tensor].Name), err)
 			}
 		}
-		next := job{steps: steps, request: r.To.StartRead(r.ctx, ranges...)}
+		next := job{steps: steps, populated: r.populate(ranges), request: r.To.StartRead(r.ctx, ranges...)}
 		if len(r.hashers) > 0 {
 			r.startHashes(&next, ranges)
 		}
 		r.inFlight = append(r.inFlight, next)
+		if next.populated != nil && r.inFlight[0].ended() {
+			break // populating takes time, and tensors are waiting to be handed over
+		}
 	}
 	return nil
 }
@@ -214,7 +221,7 @@ func (r *reader) finishOldest() (arrived []int, err error) {
 		r.reportUntil(j.request.Done())
 	}
 	r.inFlight = r.inFlight[1:]
-	n, err := j.request.Wait()
+	n, err := j.wait()
 	switch {
 	case r.ctx.Err() != nil:
 		return nil, track.Cancelled(r.ctx)
@@ -299,7 +306,7 @@ func (r *reader) stop() {
 	r.cancel()
 	// Anything is left only if the load has failed, or its caller has had enough. No error matters then.
 	for _, j := range r.inFlight {
-		_, _ = j.request.Wait()
+		_, _ = j.wait()
 	}
 	r.hashing.Wait()
 	for _, f := range r.open {

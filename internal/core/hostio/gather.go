@@ -10,6 +10,8 @@ const (
 	// A window is a stretch of the file, gaps included, that is read into a bounce buffer. The rest of that
 	// buffer is for rounding both ends.
 	windowBytes = bounceBytes - hostmem.MaxAlign
+	// So many bytes of the rows that follow are fetched while one is copied.
+	prefetchedBytes = 8 << 10
 )
 
 // wideGaps reports whether each row needs a read of its own.
@@ -39,10 +41,18 @@ func (t *Transfer) end() int64 { return t.Off + t.Spacing.Span(int64(len(t.Buf))
 func (t *Transfer) pack(from []byte) (packed int) {
 	to := t.Buf[t.N:]
 	if !t.Spacing.Strided() {
+		if t.Uncached {
+			hostmem.CopyUncached(to, from)
+			return len(from)
+		}
 		return copy(to, from)
 	}
-	size, gap := int(t.Spacing.Size), int(t.Spacing.Stride-t.Spacing.Size)
-	for at, row := 0, size-t.N%size; at < len(from); at, row = at+row+gap, size {
+	size, stride := int(t.Spacing.Size), int(t.Spacing.Stride)
+	for at, row := 0, size-t.N%size; at < len(from); at, row = at+row+stride-size, size {
+		// The processor does not foresee the jumps, and would wait for the memory at each.
+		if ahead := at + prefetchedBytes/size*stride; size <= prefetchedBytes && ahead < len(from) {
+			hostmem.Prefetch(from[ahead:min(ahead+size, len(from))])
+		}
 		packed += copy(to[packed:], from[at:min(at+row, len(from))])
 	}
 	return packed

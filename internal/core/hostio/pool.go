@@ -88,7 +88,7 @@ func start(lane *Lane[chunk], b *track.Batch[[]Range]) {
 	if len(b.Pieces) > 1 || req.Extra(piece.Index).Indirect() {
 		c.joined = join(&t, b)
 	} else {
-		t.Buf = r.Buf[piece.Pos:][:piece.Len]
+		t.Buf, t.Uncached = r.Buf[piece.Pos:][:piece.Len], t.Map && req.Extra(piece.Index).Sums == nil
 	}
 	lane.Start(&t, c)
 }

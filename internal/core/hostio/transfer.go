@@ -27,6 +27,8 @@ type Transfer struct {
 	Fill track.Stretch
 	// Map has a plain range copied out of a mapping of the file, where it is cached. Rows always are.
 	Map bool
+	// Uncached has that copy bypass the processor's caches, for a Buf that will not be read soon.
+	Uncached bool
 	// Urgent is set if a CUDA stream is held until the transfer ends.
 	Urgent bool
 	// KeepP has cached bytes read without offering the goroutine's P to others.

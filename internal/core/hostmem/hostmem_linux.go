@@ -3,6 +3,8 @@ package hostmem
 import (
 	"fmt"
 	"os"
+	"runtime"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +12,13 @@ import (
 
 // adviseHuge is advice: huge pages make faults, pinning and direct I/O cheaper.
 func adviseHuge(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
+
+// Populate gives pages to those of b that have none yet, and changes no byte. It is advice, which needs Linux 5.14.
+func Populate(b []byte) {
+	if skip := int(-Address(b) % uintptr(os.Getpagesize())); skip < len(b) {
+		_ = unix.Madvise(b[skip:], unix.MADV_POPULATE_WRITE)
+	}
+}
 
 // checkAvailable asks the kernel for what the runtime is about to ask for, as it can refuse us gently.
 func checkAvailable(n int) error {
@@ -60,10 +69,21 @@ func Map(n, node int) (Mapping, error) {
 	adviseHuge(b)
 	prefer(b, node)
 	// Faulting the pages in here, in parallel, keeps that work out of the driver's lock.
-	for i := 0; i < n; i += os.Getpagesize() {
+	touch(b, max(n/runtime.GOMAXPROCS(0), 2*hugePageBytes))
+	return Mapping{Bytes: b, whole: whole}, nil
+}
+
+// touch writes to each page of new memory, with a goroutine for about each share of it.
+func touch(b []byte, share int) {
+	var others sync.WaitGroup
+	defer others.Wait()
+	for share &^= hugePageBytes - 1; len(b) > share; b = b[share:] {
+		first := b[:share]
+		others.Go(func() { touch(first, share) })
+	}
+	for i := 0; i < len(b); i += os.Getpagesize() {
 		b[i] = 0
 	}
-	return Mapping{Bytes: b, whole: whole}, nil
 }
 
 // prefer is advice: containers often forbid mbind, and memory on another node is only slower.

@@ -9,6 +9,9 @@ import (
 
 func adviseHuge([]byte) {}
 
+// Populate needs Linux.
+func Populate([]byte) {}
+
 func checkAvailable(n int) error {
 	if int64(n) > 1<<40 {
 		return syscall.ENOMEM

@@ -16,7 +16,7 @@ from penstock._progress import Progress
 from penstock._source import Box, Entry
 
 # The first batch is small, so that the link starts early. Each is twice the last.
-_FIRST_BATCH_BYTES = 64 << 20
+_FIRST_BATCH_BYTES = 256 << 20
 _MAX_BATCH_BYTES = 1 << 30
 _MAX_BATCH_PIECES = 4096
 _MAX_RUNNING = 3

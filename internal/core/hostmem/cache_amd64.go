@@ -19,3 +19,8 @@ func CopyUncached(dst, src []byte) {
 //
 //go:noescape
 func streamLines(dst, src *byte, n int)
+
+// Prefetch asks for b to be brought into the processor's cache, and does not wait. It never faults.
+//
+//go:noescape
+func Prefetch(b []byte)

@@ -26,3 +26,17 @@ next:
 	SFENCE
 	VZEROUPPER
 	RET
+
+// func Prefetch(b []byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), SI
+	MOVQ b_len+8(FP), CX
+	ADDQ SI, CX
+	ANDQ $-64, SI
+
+line:
+	PREFETCHT1 (SI)
+	ADDQ       $64, SI
+	CMPQ       SI, CX
+	JCS        line
+	RET
