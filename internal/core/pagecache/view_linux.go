@@ -70,8 +70,7 @@ func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 	if m.state(off, n) != Cached {
 		return false
 	}
-	pages := m.pages(off, n, size)
-	if pages == nil {
+	if m.pages(off, n, size) == nil {
 		return false
 	}
 	if m.view.visited.Add(n) > maxVisitedBytes {
@@ -81,10 +80,7 @@ func (m *Map) Visit(off, n, size int64, read func([]byte)) (finished bool) {
 	if sigbusHandler() != goSigbusHandler {
 		return false
 	}
-	// One call costs less than the faults. Kernels before 5.14 do not know it.
-	if err := unix.Madvise(pages, unix.MADV_POPULATE_READ); err != nil && err != unix.EINVAL {
-		return false
-	}
+	// MADV_POPULATE_READ would cost more than the faults, each of which maps many pages: it looks up every page again.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		r := recover()
