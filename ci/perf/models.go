@@ -122,8 +122,9 @@ func planCachedModel(name string, rankOverLink, overPeers float64) func(context.
 		strongest := append(p.addFastPeers(m, 0),
 			p.addTuned("safetensors, prefetch", loadFile, m, settings{"threads": 8}, settings{"threads": 4}, settings{"threads": 16}),
 			p.addTuned("KvikIO", kvikIO, m, settings{"num_threads": 16, "task_size": 4 << 20}, settings{"num_threads": 8, "task_size": 4 << 20},
-				settings{"num_threads": 16, "task_size": 1 << 20}),
-			p.addTuned("Run:ai Model Streamer", runAIStreamer, m, settings{"concurrency": 16}, settings{"concurrency": 8}))
+				settings{"num_threads": 16, "task_size": 1 << 20}))
+		streamer := p.addTuned("Run:ai Model Streamer", runAIStreamer, m, settings{"concurrency": 16}, settings{"concurrency": 8})
+		streamer.slow, strongest = true, append(strongest, streamer)
 		python, stock := p.addLoader(speed(ours, "penstock.torch.load_file"), n, p.asking(fromPython, job{model: m})), p.addLoadFile(m)
 		p.want(
 			ratioAtLeast(p.title+", whole", all, 0.93, "the link", link),

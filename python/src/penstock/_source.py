@@ -1,12 +1,14 @@
 """An open model, and its tensors as PyTorch sees them."""
 
+import os
 import warnings
+from contextlib import ExitStack, closing, suppress
 from typing import Any, NamedTuple
 
 import torch
 
 from penstock import _library
-from penstock._errors import SafetensorError
+from penstock._errors import FormatError, SafetensorError
 from penstock._tensors import DTYPES
 
 Shape = tuple[int, ...]
@@ -95,3 +97,14 @@ class SavedStep(Source):
         found = self._find("find_step", run, Step=step)
         self.step: int = found["step"]
         self.save_id: str = found["save_id"]
+
+
+def open_files(files: list[str], variant: str | None, stack: ExitStack) -> list[Source]:
+    """Opens the files that another library has chosen for a model, and has the stack close them."""
+    if len(files) > 1:
+        # As one model, the shards are checked against each other, and are cached only if they fit together.
+        with suppress(FormatError, OSError, ValueError):  # the folder may stand for other weights than those chosen
+            whole = stack.enter_context(closing(Source(os.path.dirname(files[0]) or ".", variant)))
+            if sorted(whole.files) == sorted(map(os.path.basename, files)) and not whole.passed_over:
+                return [whole]
+    return [stack.enter_context(closing(Source(file))) for file in files]

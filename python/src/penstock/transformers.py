@@ -10,7 +10,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ import transformers
 from penstock import _reader, _tensors
 from penstock._errors import ChecksumError, FormatError
 from penstock._safe_open import Slice
-from penstock._source import Source
+from penstock._source import Source, open_files
 
 __all__ = ["from_pretrained"]
 
@@ -92,14 +92,8 @@ def _open(files: list[str], variant: str | None, stack: ExitStack) -> list[Sourc
     if transformers.integrations.is_deepspeed_zero3_enabled():
         _leave("DeepSpeed's ZeRO-3 partitions the weights as they load")
         return []
-    if len(files) > 1:
-        # As one model, the shards are checked against each other, and are cached only if they fit together.
-        with suppress(FormatError, OSError, ValueError):  # the folder may stand for other weights than transformers has chosen
-            whole = stack.enter_context(closing(Source(os.path.dirname(files[0]) or ".", variant)))
-            if sorted(whole.files) == sorted(map(os.path.basename, files)) and not whole.passed_over:
-                return [whole]
     try:
-        return [stack.enter_context(closing(Source(file))) for file in files]
+        return open_files(files, variant, stack)
     except FormatError as error:
         if isinstance(error, ChecksumError) or files[0].endswith(".safetensors"):
             raise
