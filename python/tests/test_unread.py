@@ -51,7 +51,7 @@ def some_view(tensor, draw):
     length = draw.randint(0 if draw.random() < 0.1 else 1, tensor.size(dim) - start)
     return draw.choice([
         lambda t: t.narrow(dim, start, length),
-        lambda t: t.narrow(dim, start, length),
+        lambda t: t.narrow(dim - t.dim(), start, length),
         lambda t: t.select(dim, start),
         lambda t: t.transpose(dim, other),
         lambda t: t.chunk(2, dim)[-1],

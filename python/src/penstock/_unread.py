@@ -7,7 +7,7 @@ parameter. Here a view reads nothing, and the copy is a read of that part, strai
 import bisect
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from penstock import _fill, _reader, _tensors
-from penstock._source import Box, Entry, Source
+from penstock._source import Box, Entry, Shape, Source
 
 _CPU = torch.device("cpu")
 
@@ -27,6 +27,8 @@ class _Stored:
 
     def __init__(self, source: Source, entry: Entry) -> None:
         self.source, self.entry = source, entry  # the source is kept so that it stays open
+        self.shape = shape = entry.shape
+        self.strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
         self.whole: torch.Tensor | None = None
         self._lock = threading.Lock()
 
@@ -41,19 +43,33 @@ class Unread(torch.Tensor):
     """A stored tensor, or a view of one. It has no memory, so a use that does not pass through here fails."""
 
     _stored: _Stored
+    _layout: tuple[torch.dtype, Shape, Shape, int]  # its type, shape, strides and offset, which are slow to ask for
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
     def of(source: Source, entry: Entry) -> "Unread":
-        return Unread._like(torch.empty(entry.shape, dtype=entry.dtype, device="meta"), _Stored(source, entry))
+        stored = _Stored(source, entry)
+        return Unread._make(stored, entry.dtype, stored.shape, stored.strides, 0)
 
     @staticmethod
-    def _like(view: torch.Tensor, stored: _Stored) -> "Unread":
-        new = torch.Tensor._make_wrapper_subclass(
-            Unread, view.shape, view.stride(), view.storage_offset(), dtype=view.dtype, device=_CPU
-        )
-        new._stored = stored
+    def _make(stored: _Stored, dtype: torch.dtype, shape: Shape, strides: Shape, offset: int) -> "Unread":
+        with torch._C.DisableTorchFunction():
+            new = torch.Tensor._make_wrapper_subclass(Unread, shape, strides, offset, dtype=dtype, device=_CPU)
+        new._stored, new._layout = stored, (dtype, shape, strides, offset)
         return new
+
+    def narrow(self, dim: int, start: Any, length: Any) -> torch.Tensor:
+        """Does what the dispatcher would, in a tenth of the time, for the view that is taken of each expert."""
+        dtype, shape, strides, offset = self._layout
+        if not (
+            type(dim) is type(start) is type(length) is int
+            and 0 <= dim < len(shape)
+            and 0 <= start < start + length <= shape[dim]
+        ):
+            return super().narrow(dim, start, length)
+        return Unread._make(
+            self._stored, dtype, (*shape[:dim], length, *shape[dim + 1 :]), strides, offset + start * strides[dim]
+        )
 
     def _view_of(self, whole: torch.Tensor) -> torch.Tensor:
         if whole.dtype != self.dtype:
@@ -66,21 +82,21 @@ class Unread(torch.Tensor):
 
     def _box(self) -> tuple[Box, list[int]] | None:
         """Returns the box that this is, if it is one and has to be read, and this tensor's dimensions in the stored order."""
-        entry = self._stored.entry
-        if self._stored.whole is not None or entry.packed or self.dtype != entry.dtype or not self.numel():
+        stored, (dtype, shape, strides, offset) = self._stored, self._layout
+        if stored.whole is not None or stored.entry.packed or dtype != stored.entry.dtype or not (count := math.prod(shape)):
             return None
-        order = sorted(range(self.dim()), key=self.stride, reverse=True)
-        if self.is_contiguous() and self.numel() == math.prod(entry.shape):  # in whatever shape
-            return Box((0,) * len(entry.shape), entry.shape), order
-        lengths = {self.stride(dim): self.size(dim) for dim in order if self.size(dim) > 1}
-        start, shape, rest, stride = [], [], int(self.storage_offset()), math.prod(entry.shape)
-        for size in entry.shape:
-            first, rest = divmod(rest, stride := stride // size)
-            start.append(first)
-            shape.append(lengths.pop(stride, 1) if size > 1 else 1)
-            if first + shape[-1] > size:
+        order = sorted(range(len(shape)), key=strides.__getitem__, reverse=True)
+        if count == math.prod(stored.shape) and self.is_contiguous():  # in whatever shape
+            return Box((0,) * len(stored.shape), stored.shape), order
+        lengths = {stride: length for stride, length in zip(strides, shape, strict=True) if length > 1}
+        starts, sizes = [], []
+        for size, stride in zip(stored.shape, stored.strides, strict=True):
+            start, offset = divmod(offset, stride)
+            starts.append(start)
+            sizes.append(lengths.pop(stride, 1) if size > 1 else 1)
+            if start + sizes[-1] > size:
                 return None
-        return (Box(tuple(start), tuple(shape)), order) if math.prod(shape) == self.numel() else None
+        return (Box(tuple(starts), tuple(sizes)), order) if math.prod(sizes) == count else None
 
     def _values(self) -> torch.Tensor:
         """Returns an ordinary tensor that is only to be read."""
@@ -92,16 +108,18 @@ class Unread(torch.Tensor):
 
     def target(self, into: torch.Tensor) -> _fill.Target | None:
         """Returns the read that does `into.copy_(self)`, if one can."""
-        if _tensors.defect(into) or into.shape != self.shape or into.requires_grad or (found := self._box()) is None:
-            return None
-        if not into.untyped_storage().resizable():  # it is not PyTorch's own, and may be host memory that passes for a GPU's
+        if into.shape != self._layout[1] or into.requires_grad or (found := self._box()) is None:
             return None
         box, order = found
-        try:
-            target = _fill.Target(self._stored.entry, into.permute(order).view(box.shape), box)
-        except RuntimeError:  # its strides allow no such view
+        # Memory that is not PyTorch's own may be the host's, and pass for a GPU's.
+        if _fill.obstacle(_fill.Target(self._stored.entry, into, box)) or not into.untyped_storage().resizable():
             return None
-        return None if _fill.obstacle(target) else target
+        if order != sorted(order) or box.shape != self._layout[1]:
+            try:
+                into = into.permute(order).view(box.shape)
+            except RuntimeError:  # its strides allow no such view
+                return None
+        return _fill.Target(self._stored.entry, into, box)
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
@@ -111,10 +129,14 @@ class Unread(torch.Tensor):
         if (result := func.decompose(*args, **kwargs)) is not NotImplemented:  # such as reshape, which is a view only sometimes
             return result
         if func.is_view and isinstance(base := args[0], Unread):
-            entry = base._stored.entry
-            views = func(base._view_of(torch.empty(entry.shape, dtype=entry.dtype, device="meta")), *args[1:], **kwargs)
-            if not any(view.is_conj() or view.is_neg() for view in tree_leaves(views)):
-                return tree_map_only(torch.Tensor, lambda view: Unread._like(view, base._stored), views)
+            stored = base._stored
+            result = func(base._view_of(torch.empty(stored.shape, dtype=stored.entry.dtype, device="meta")), *args[1:], **kwargs)
+            views: list[Any] = [result] if isinstance(result, torch.Tensor) else result
+            if not any(view.is_conj() or view.is_neg() for view in views):
+                made = [
+                    Unread._make(stored, view.dtype, tuple(view.shape), view.stride(), view.storage_offset()) for view in views
+                ]
+                return made if views is result else made[0]
         if torch.Tag.inplace_view in func.tags:
             raise NotImplementedError(f"{func} would change the shape of a tensor that Penstock has not read yet")
         if func is torch.ops.aten.copy_.default and not isinstance(into := args[0], Unread):
@@ -162,7 +184,7 @@ class _Copies(TorchFunctionMode):
     def __init__(self, reader: _reader.Reader) -> None:
         self._reader = reader
         self._tickets: list[tuple[_reader.Ticket, Unread]] = []  # which keeps its files open
-        self._busy: list[tuple[int, int]] = []  # the first address of each ticket and the one after its last, in order
+        self._busy: list[tuple[int, int]] = []  # the addresses of the tickets, in order
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -170,32 +192,41 @@ class _Copies(TorchFunctionMode):
         name = func.__self__.__name__ if (name := getattr(func, "__name__", "")) == "__get__" else name  # type: ignore[attr-defined]
         if name == "__set__":  # `parameter.data = tensor` takes over its memory
             args = (args[0], *tree_map_only(Unread, Unread.loaded, args[1:]))
+        elif func is torch.Tensor.copy_ and len(args) > 1 and isinstance(args[1], Unread):
+            # A dispatch mode has to see the copy: vLLM counts the elements that a layer has been given.
+            if not is_in_torch_dispatch_mode() and (target := args[1].target(args[0])):
+                self._start(target, args[1])
+                return args[0]
+            self._await(args[:1])
         elif name not in _HARMLESS and not (name == "__getitem__" and _is_plain_index(args[1])):
-            if any(isinstance(leaf, torch.Tensor) and self._is_busy(leaf) for leaf in tree_leaves((args, kwargs))):
-                self.finish()
-            # Another mode has to see the copy: vLLM counts the elements that a layer has been given.
-            if func is torch.Tensor.copy_ and len(args) > 1 and isinstance(args[1], Unread) and not is_in_torch_dispatch_mode():
-                if target := args[1].target(args[0]):
-                    self._start(target, args[1])
-                    return args[0]
+            self._await(tree_leaves((args, kwargs)) if self._busy else ())
         return func(*args, **kwargs or {})
 
     def _start(self, target: _fill.Target, unread: Unread) -> None:
+        if self._is_busy(addresses := _addresses(target.tensor)):
+            self.finish()
         self._tickets.append((self._reader.add_into(*target), unread))
-        bisect.insort(self._busy, (first := target.tensor.data_ptr(), first + _tensors.span(target.tensor)))
+        bisect.insort(self._busy, addresses)
 
-    def _is_busy(self, tensor: torch.Tensor) -> bool:
-        if not self._busy or isinstance(tensor, Unread) or tensor.is_meta or not tensor.numel():
-            return False
-        if _tensors.defect(tensor):  # its memory could be anywhere
-            return True
-        before = bisect.bisect_left(self._busy, (tensor.data_ptr() + _tensors.span(tensor),))
-        return before > 0 and self._busy[before - 1][1] > tensor.data_ptr()
+    def _await(self, values: Iterable[object]) -> None:
+        for value in values:
+            if isinstance(value, torch.Tensor) and not isinstance(value, Unread) and not value.is_meta and value.numel():
+                if _tensors.defect(value) or self._is_busy(_addresses(value)):  # with a defect, its memory could be anywhere
+                    self.finish()
+
+    def _is_busy(self, addresses: tuple[int, int]) -> bool:
+        before = bisect.bisect_left(self._busy, addresses[1:])
+        return before > 0 and self._busy[before - 1][1] > addresses[0]
 
     def finish(self) -> None:
         for ticket, _ in self._tickets:
             self._reader.take(ticket)
         self._tickets, self._busy = [], []
+
+
+def _addresses(tensor: torch.Tensor) -> tuple[int, int]:
+    """Returns that of its first byte, and the one after its last."""
+    return (first := tensor.data_ptr()), first + _tensors.span(tensor)
 
 
 def _is_plain_index(index: object) -> bool:
