@@ -20,22 +20,23 @@ import (
 // A Handle moves data between files and the memory of one GPU. Make one with [New].
 type Handle struct {
 	starter
-	cfg       Config
-	slotBytes int
-	device    *gpu.Device
-	system    *hostio.System
-	ledger    *track.Ledger
-	engines   *hostio.Engines
-	queue     *track.Queue[[]RowRange]
-	cuFile    *cufileio.Session
-	noDMA     *route.Fallback // why ModeAuto need not even open cuFile
-	toDevice  *link
-	toHost    *link
-	pace      *pace
-	staging   []stagingMemory // by worker
-	streams   streamSide
-	sources   sourceSide
-	errs      []error // from each worker's end
+	cfg        Config
+	slotBytes  int
+	device     *gpu.Device
+	system     *hostio.System
+	ledger     *track.Ledger
+	engines    *hostio.Engines
+	queue      *track.Queue[[]RowRange]
+	cuFile     *cufileio.Session
+	noDMA      *route.Fallback // why ModeAuto need not even open cuFile
+	toDevice   *link
+	toHost     *link
+	pace       *pace
+	staging    []stagingMemory // by worker
+	pinningAll sync.Once       // for the first long request
+	streams    streamSide
+	sources    sourceSide
+	errs       []error // from each worker's end
 
 	// Calls that use the device outside a request share this, to hold off the end of Close.
 	using sync.RWMutex

@@ -36,6 +36,9 @@ func (s *stager) move(req *track.Request, parts []part, double bool, t *route.Ta
 	}
 	sl := &s.slots[s.next]
 	s.settle(sl)
+	if req.Bytes >= longRequestBytes && !s.memory.pageable {
+		s.h.pinningAll.Do(func() { _ = s.h.pinAllStaging() }) // every worker will need its own, and tries again if this fails
+	}
 	staging, err := s.memory.get(s.h)
 	if err != nil {
 		record(req, parts, err, t)

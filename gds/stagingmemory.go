@@ -42,33 +42,34 @@ func (m *stagingMemory) get(h *Handle) ([]byte, error) {
 
 // PinStaging pins the staging memory of plain requests now, which the first large one would otherwise wait
 // for. Requests may run meanwhile. If it fails, they pin what they need as usual.
-func (h *Handle) PinStaging() error {
-	return h.do("prepare", func() error {
-		var lacking []*stagingMemory
-		for i := range h.cfg.IO.Parallelism {
-			m := &h.staging[i]
-			if m.mu.Lock(); m.bytes != nil {
-				m.mu.Unlock()
-				continue
-			}
-			defer m.mu.Unlock()
-			lacking = append(lacking, m)
+func (h *Handle) PinStaging() error { return h.do("prepare", h.pinAllStaging) }
+
+// pinAllStaging makes one allocation of what the workers lack, because each registration has a fixed cost, and holds up every
+// copy meanwhile.
+func (h *Handle) pinAllStaging() error {
+	var lacking []*stagingMemory
+	for i := range h.cfg.IO.Parallelism {
+		m := &h.staging[i]
+		if m.mu.Lock(); m.bytes != nil {
+			m.mu.Unlock()
+			continue
 		}
-		if len(lacking) == 0 {
-			return nil
-		}
-		// As one allocation, because each registration has a fixed cost, and holds up every copy meanwhile.
-		size := slotsPerWorker * h.slotBytes
-		pinned, err := h.device.Pin(len(lacking)*size, &h.ledger.Counters.Pinned)
-		if err != nil {
-			return err
-		}
-		lacking[0].free = pinned.Free
-		for i, m := range lacking {
-			m.bytes = pinned.Bytes[i*size:][:size:size]
-		}
+		defer m.mu.Unlock()
+		lacking = append(lacking, m)
+	}
+	if len(lacking) == 0 {
 		return nil
-	})
+	}
+	size := slotsPerWorker * h.slotBytes
+	pinned, err := h.device.Pin(len(lacking)*size, &h.ledger.Counters.Pinned)
+	if err != nil {
+		return err
+	}
+	lacking[0].free = pinned.Free
+	for i, m := range lacking {
+		m.bytes = pinned.Bytes[i*size:][:size:size]
+	}
+	return nil
 }
 
 // freeStaging runs when the workers have ended.

@@ -43,3 +43,16 @@ func TestPinStagingKeepsWhatAWorkerHasPinned(t *testing.T) {
 		t.Errorf("%d bytes are still pinned after Close", got)
 	}
 }
+
+func TestALongRequestPinsAllTheStagingAtOnce(t *testing.T) {
+	needGPU(t)
+	h, data := handle(t, small(ModeStaged)), testkit.Random(1, longRequestBytes)
+	b := upload(t, h, filler(len(data)))
+	moves(t, open(t, h, testkit.File(t, data)).StartRead(t.Context(), b, 0), len(data))
+	holds(t, b, data)
+	for i := range h.cfg.IO.Parallelism {
+		if m := &h.staging[i]; m.bytes == nil || (m.free != nil) != (i == 0) {
+			t.Errorf("worker %d has no staging, or an allocation of its own", i)
+		}
+	}
+}

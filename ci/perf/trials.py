@@ -3,6 +3,7 @@
 python.go describes the requests and answers. A trial verifies its bytes outside its time, and prepares at its first call.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -202,6 +203,11 @@ def aio(size: int, repeats: int, way: str) -> Result:
 
 
 @cache
+def gds_buffer() -> torch.Tensor:
+    return torch.zeros(FILE_BYTES, dtype=torch.uint8, device=DEVICE)
+
+
+@cache
 def gds_reads(way: str) -> dict[str, Callable[[torch.Tensor, str], object]]:
     if way == "kvikio":
         os.environ["KVIKIO_COMPAT_MODE"] = "ON"
@@ -216,13 +222,17 @@ def gds_reads(way: str) -> dict[str, Callable[[torch.Tensor, str], object]]:
         return {f"task_size={size}": partial(read, size) for size in (1 << 20, 4 << 20)}
     if way == "penstock":
         return {"": ops.gds_handle().sync_pread}
-    return {f"settings {settings}": their_op("GDSBuilder").gds_handle(*settings).sync_pread for settings in SETTINGS}
+    with contextlib.chdir(FOLDER):  # it writes its settings into the working directory
+        handles = {f"settings {settings}": their_op("GDSBuilder").gds_handle(*settings) for settings in SETTINGS}
+    THEIR_HANDLES.extend(handles.values())
+    next(iter(handles.values())).pin_device_tensor(gds_buffer())  # for all of them: any other tensor ends the process
+    return {note: handle.sync_pread for note, handle in handles.items()}
 
 
 def gds(way: str) -> Result:
     if not (path := FOLDER / "cached").exists():
         path.write_bytes(payload().numpy().data)
-    want, got, rates = payload().to(DEVICE), torch.zeros(FILE_BYTES, dtype=torch.uint8, device=DEVICE), {}
+    want, got, rates = payload().to(DEVICE), gds_buffer(), {}
     for note, read in gds_reads(way).items():
         each_file(path, warm)
         rates[note] = FILE_BYTES / 1e9 / timed(partial(read, got, str(path)))[0]

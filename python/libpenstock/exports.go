@@ -2,6 +2,7 @@
 
 package main
 
+// #include <stdbool.h>
 // #include <stdint.h>
 import "C"
 
@@ -12,11 +13,11 @@ import (
 
 func bytesAt(p *C.char, n C.int64_t) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), n) }
 
-// penstock_start begins a call in the background. Every start needs a penstock_end.
+// penstock_start begins a call in the background, or does all of it if it is brief. Every start needs a penstock_end.
 //
 //export penstock_start
-func penstock_start(id C.int64_t, name, request *C.char, length C.int64_t) {
-	startJob(jobID(id), C.GoString(name), append([]byte(nil), bytesAt(request, length)...))
+func penstock_start(id C.int64_t, name, request *C.char, length C.int64_t, brief C.bool) {
+	startJob(jobID(id), C.GoString(name), append([]byte(nil), bytesAt(request, length)...), bool(brief))
 }
 
 // penstock_wait returns the length of a job's answer, or -1 if it has none after the timeout.

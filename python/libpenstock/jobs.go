@@ -46,15 +46,21 @@ func register[Request, Result any](name string, call func(ctx context.Context, j
 	}
 }
 
-func startJob(id jobID, name string, request []byte) {
+// startJob runs a brief job on the caller's thread, since waking another and being woken by it can take longer than the job.
+func startJob(id jobID, name string, request []byte, brief bool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	j := &job{cancel: cancel, done: make(chan struct{})}
 	jobs.Store(id, j)
-	go func() {
+	run := func() {
 		defer close(j.done)
 		result, err := j.run(ctx, name, request)
 		j.answer = encodeAnswer(result, err)
-	}()
+	}
+	if brief {
+		run()
+	} else {
+		go run()
+	}
 }
 
 func (j *job) run(ctx context.Context, name string, request []byte) (result any, err error) {

@@ -30,6 +30,7 @@ type transfer struct {
 	Name   string
 	Offset int64
 	Write  bool
+	Brief  bool // it need not be cancellable, and so is not handed to a worker
 }
 
 func init() {
@@ -85,9 +86,14 @@ func (t transfer) move(ctx context.Context, through target.Target, data target.D
 	if _ = given.Close(); err != nil { // nothing was written through it
 		return err
 	}
-	if t.Write {
+	switch {
+	case t.Brief && t.Write:
+		err = data.WriteAt(file, t.Offset)
+	case t.Brief:
+		err = data.ReadAt(file, t.Offset)
+	case t.Write:
 		_, err = through.StartWrite(ctx, target.Write{File: file, From: data, Off: t.Offset}).Wait()
-	} else {
+	default:
 		_, err = through.StartRead(ctx, target.Read{File: file, Into: data, Rows: aio.Rows{Off: t.Offset, Size: t.Bytes, Count: 1}}).Wait()
 	}
 	if errors.Is(err, io.EOF) {

@@ -38,7 +38,7 @@ def _load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(_PATH))  # whose calls release the GIL
     number, text = ctypes.c_int64, ctypes.c_char_p
     signatures: dict[str, tuple[Any, list[Any]]] = {
-        "start": (None, [number, text, text, number]),
+        "start": (None, [number, text, text, number, ctypes.c_bool]),
         "wait": (number, [number, number]),
         "progress": (number, [number]),
         "end": (None, [number, text, number]),
@@ -108,11 +108,12 @@ class Job:
         self._number = next(_numbers)
         self._finalizer = weakref.finalize(self, _end, self._number, held)
 
-    def start(self, name: str, request: object) -> None:
+    def start(self, name: str, request: object, brief: bool = False) -> None:
+        """A brief call has ended when this returns, so Ctrl-C waits for it."""
         encoded = json.dumps(request, ensure_ascii=False, check_circular=False).encode()
         library = _library()
         _send_environment(library)
-        library.penstock_start(self._number, name.encode(), encoded, len(encoded))
+        library.penstock_start(self._number, name.encode(), encoded, len(encoded), brief)
 
     def done(self) -> bool:
         return bool(_library().penstock_wait(self._number, 0) >= 0)

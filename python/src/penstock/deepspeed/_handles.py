@@ -142,7 +142,9 @@ class aio_handle(_pinned.pin_handle):
     def _start(
         self, tensor: torch.Tensor, file: Filename | int, offset: int, write: bool, validate: bool, later: bool = False
     ) -> Request | None:
-        if defect := _tensors.defect(tensor) or (None if write or _tensors.writable(tensor) else "is read-only"):
+        if defect := _tensors.defect(tensor) or (
+            None if write or _pinned.is_locked(tensor) or _tensors.writable(tensor) else "is read-only"
+        ):
             raise ValueError(f"the tensor {defect}")
         if offset < 0:
             raise ValueError(f"file_offset is {offset}")
@@ -166,7 +168,7 @@ class aio_handle(_pinned.pin_handle):
             request.memory = self._memory_for(tensor, write, later)
             _tensors.wait_for_streams([request.memory.device])
             self._pending.append(request)
-            request.begin(self._handle.number, _registration_of(request.memory))
+            request.begin(self._handle.number, _registration_of(request.memory), later)
         return request
 
     def _memory_for(self, tensor: torch.Tensor, write: bool, later: bool) -> torch.Tensor:

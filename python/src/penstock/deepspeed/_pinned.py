@@ -10,8 +10,13 @@ from penstock import _locked
 _storages: "weakref.WeakValueDictionary[int, torch.UntypedStorage]" = weakref.WeakValueDictionary()
 
 
+def is_locked(tensor: torch.Tensor) -> bool:
+    """Whether it lies in memory from new_cpu_locked_tensor."""
+    return tensor.is_cpu and tensor.untyped_storage().data_ptr() in _storages
+
+
 def is_pinned(tensor: torch.Tensor) -> bool:
-    return tensor.is_cpu and (tensor.untyped_storage().data_ptr() in _storages or tensor.is_pinned())
+    return is_locked(tensor) or tensor.is_cpu and tensor.is_pinned()
 
 
 class pin_handle:

@@ -7,6 +7,8 @@ import torch
 
 from penstock import _library, _tensors
 
+_BRIEF_BYTES = 1 << 20  # which a disk moves in about a millisecond
+
 
 class Request:
     """Takes over `file`, a descriptor, and keeps the tensor alive for as long as the library uses it."""
@@ -28,7 +30,8 @@ class Request:
                 return True
         return not (self.write and earlier.write) and earlier._first < self._last and self._first < earlier._last
 
-    def begin(self, handle: int, within: int) -> None:
+    def begin(self, handle: int, within: int, later: bool) -> None:
+        brief = not later and self.memory.is_cpu and 0 < self.memory.nbytes <= _BRIEF_BYTES
         self._job = _library.Job((self.memory, self))
         request = {
             "Handle": handle,
@@ -37,8 +40,9 @@ class Request:
             "Name": self._name,
             "Offset": self.start,
             "Write": self.write,
+            "Brief": brief,
         }
-        self._job.start("transfer", request | _tensors.memory(self.memory))
+        self._job.start("transfer", request | _tensors.memory(self.memory), brief)
 
     def finish(self) -> Exception | None:
         """Waits for the request, and returns why it failed. After Ctrl-C it has been cancelled, and has failed too."""
