@@ -88,5 +88,3 @@ func (t goal) base() *row {
 	}
 	return nil
 }
-
-func (c check) cells() []string { return []string{c.Work, c.Target, c.Measured, string(c.Verdict)} }

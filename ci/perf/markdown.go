@@ -46,30 +46,59 @@ func render(paths []string, page string) error {
 
 func (rep report) markdown(chart string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "\n![Penstock's speed beside the machine's ceilings and its peers](%s)\n\n## Targets\n\n", chart)
-	writeHeader(&b, "Work", "Target", "Measured", "Verdict")
+	fmt.Fprintf(&b, "\n![Penstock's speed beside the machine's ceilings and its peers](%s)\n\n## Figures\n", chart)
+	var missing []string
 	for _, g := range rep.Groups {
-		for _, c := range g.Checks {
-			writeCells(&b, c.cells()...)
-		}
-		if g.Error != "" {
-			writeCells(&b, g.Title, "", g.Error, string(failed))
+		if slices.ContainsFunc(g.Checks, func(c check) bool { return c.Verdict == missed }) {
+			missing = append(missing, fmt.Sprintf("[%s](#%[1]s)", g.Name))
 		}
 	}
-	b.WriteString("\n## Figures\n")
+	if len(missing) > 0 {
+		fmt.Fprintf(&b, "\nA target is missed in %s.\n", strings.Join(missing, ", "))
+	}
 	for _, g := range rep.Groups {
-		if len(g.Rows) == 0 {
-			continue
-		}
-		b.WriteString("\n")
-		writeHeader(&b, fmt.Sprintf("%s (`%s`)", g.Title, g.Name), "Median", "Range (runs)", "How")
-		for _, r := range g.Rows {
-			writeCells(&b, r.cells()...)
-		}
+		fmt.Fprintf(&b, "\n### %s\n\n", g.Name)
+		g.writeRows(&b)
+		g.writeChecks(&b)
 	}
 	b.WriteString("\n## Machine\n\n")
 	rep.writeMachines(&b)
 	return b.String()
+}
+
+// writeRows puts the CPU time of a row into its line.
+func (g *groupResult) writeRows(b *strings.Builder) {
+	writeHeader(b, g.Title, "Median", "Range (runs)", "How")
+	for i, r := range g.Rows {
+		if r.Unit == cpuPerGB {
+			continue
+		}
+		cells := r.cells()
+		for _, later := range g.Rows[i:] {
+			if later.Name == r.beside("CPU", cpuPerGB).Name && len(later.Samples) > 0 {
+				cells[1] += ", CPU " + later.Unit.format(later.Median)
+			}
+		}
+		writeCells(b, cells...)
+	}
+	b.WriteString("\n")
+}
+
+// writeChecks repeats neither the title nor the figures behind a ratio.
+func (g *groupResult) writeChecks(b *strings.Builder) {
+	writeHeader(b, "Target", "Measured", "Verdict")
+	for _, c := range g.Checks {
+		if c.Ratio != 0 {
+			c.Measured = fmt.Sprintf("%.3fx", c.Ratio)
+		}
+		if work := strings.TrimLeft(strings.TrimPrefix(c.Work, g.Title), ",: "); work != "" {
+			c.Target = work + ": " + c.Target
+		}
+		writeCells(b, c.Target, c.Measured, string(c.Verdict))
+	}
+	if g.Error != "" {
+		writeCells(b, "", g.Error, string(failed))
+	}
 }
 
 // writeMachines gives a line to each machine and day.

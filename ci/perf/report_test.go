@@ -46,7 +46,11 @@ func TestRenderMergesIntoTheMarkedSection(t *testing.T) {
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
 	one := func(name string, median float64) *groupResult {
-		return &groupResult{Name: name, Charted: true, Rows: []*row{measured(ours, median)}}
+		rate := measured(ours, median)
+		cpu := rate.beside("CPU", cpuPerGB)
+		cpu.Median, cpu.Samples = 0.5, []float64{0.5}
+		c := check{Work: "Title, whole", Target: "2x a peer", Measured: "repeated", Ratio: median / 11, Verdict: missed}
+		return &groupResult{Name: name, Title: "Title", Charted: true, Rows: []*row{rate, cpu}, Checks: []check{c}}
 	}
 	for name, groups := range map[string][]*groupResult{"a": {one("cached", 11), one("write", 22)}, "b": {one("cached", 33)}} {
 		if err := (report{Groups: groups}).save(at(name)); err != nil {
@@ -62,7 +66,10 @@ func TestRenderMergesIntoTheMarkedSection(t *testing.T) {
 		}
 	}
 	page, _ := os.ReadFile(at("page.md"))
-	for text, want := range map[string]bool{"head\n": true, "\ntail\n": true, "22 GB/s": true, "33 GB/s": true, "11 GB/s": false, "stale": false} {
+	for text, want := range map[string]bool{
+		"head\n": true, "\ntail\n": true, "22 GB/s": true, "33 GB/s, CPU 0.5 s/GB": true, "11 GB/s": false, "stale": false,
+		"| whole: 2x a peer | 3.000x | missed |": true, "repeated": false, "[write](#write)": true,
+	} {
 		if strings.Contains(string(page), text) != want {
 			t.Errorf("%q should be on the page: %t\n%s", text, want, page)
 		}
