@@ -20,6 +20,7 @@ func TestSaveWritesWhatTheReleaseWrote(t *testing.T) {
 		opts *SaveOptions
 		want string
 	}{
+		{"a.safetensors", nil, "f16bbd2aeabe6fa8"}, // for which it was given "format": "pt", today's default
 		{"a.safetensors", &SaveOptions{Metadata: map[string]string{"z": "é", "a": "\"&"}}, "12349c93f127f5d3"},
 		{"", nil, "6eef27eb42f63688"},
 		{"", &SaveOptions{MaxShardBytes: 60}, "4dfee4b9920b463f"},
